@@ -118,6 +118,16 @@ def keywords(settings: dict[str, Any], **flags: Any) -> dict[str, Any]:
 chooses_columns = together(
     list_flag("--columns", help="Use only these."), list_flag("--exclude", help="Leave these out.")
 )
+takes_a_design = together(
+    click.option("--weights", metavar="COLUMN", help="The rows' sampling weights."),
+    click.option(
+        "--cluster",
+        metavar="COLUMN",
+        callback=lambda _, __, name: False if str(name).lower() == "false" else name,
+        help="The rows' clusters, or False for none.  [default: an identifier that repeats]",
+    ),
+    click.option("--strata", metavar="COLUMN", help="The strata that the sample was drawn in."),
+)
 seed_flag = click.option("--seed", type=click.IntRange(min=0), help="Makes the results repeat.")
 count_flag = click.option("-m", type=int, help="How many imputations.  [default: the method's own]")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")

@@ -1,7 +1,9 @@
 """How the rows were sampled: their weights, clusters and strata."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,22 @@ from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.errors import DataError, OptionError
 
 NUMBERS_AT_ONCE = 1_000_000
+
+
+class DesignError(OptionError):
+    """A method would ignore the rows' weights, clusters or strata."""
+
+
+class DesignNames(NamedTuple):
+    """The columns that hold a design, under the names of the options. None where there is none."""
+
+    weights: Hashable = None
+    cluster: Hashable = None
+    strata: Hashable = None
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return [name for name in dict.fromkeys(self) if name is not None]
 
 
 @dataclass(frozen=True)
@@ -34,16 +52,19 @@ class ScoreSums:
     @property
     def covariance(self) -> Floats:
         """The covariance of the total score, from the spread of clusters within their strata."""
-        covariance = self.products.copy()
-        for stratum in np.unique(self.strata):
-            totals = self.totals[self.strata == stratum]
-            covariance += len(totals) * np.cov(totals, rowvar=False)
+        if not len(self.strata):
+            return self.products.copy()
+        sizes = np.bincount(self.strata)
+        k = sizes[self.strata, None]
+        means = sum_by(self.strata, self.totals, len(sizes))[self.strata] / k
+        centred = (self.totals - means) * np.sqrt(k / (k - 1))
+        covariance: Floats = centred.T @ centred
         return covariance
 
 
 @dataclass(frozen=True, eq=False)
 class SamplingDesign:
-    """By default the rows are independent and count equally. Make any other design with `of`."""
+    """How the rows were sampled. By default they are independent and count equally."""
 
     weights: Floats | None = None
     """Each row counts this many times in the likelihood."""
@@ -51,41 +72,72 @@ class SamplingDesign:
     """Each row's cluster, numbered from 0."""
     strata: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Each cluster's stratum. A subset of the rows keeps every cluster of the whole design."""
+    names: DesignNames = field(default_factory=DesignNames)
+    """With strata and no `names.cluster`, each row is a cluster of its own."""
+    is_guessed: bool = False
+    """Whether the cluster was found in the table. The user then gave no part of the design."""
+    notes: tuple[str, ...] = ()
+    """What a summary should say about it."""
 
     @classmethod
     def of(
         cls, weights: Floats | None = None, clusters: Ints | None = None, strata: Ints | None = None
     ) -> "SamplingDesign":
-        """From a positive weight, a cluster's number and a stratum's number for each row.
+        """From a weight of 0 or more, a cluster's number and a stratum's number for each row.
 
         Clusters are nested in strata. Strata without clusters make each row its own cluster.
         """
         if weights is not None:
             weights = np.array(weights, np.float64)
-            if not (np.isfinite(weights) & (weights > 0)).all():
-                raise DataError("Every row's weight must be a number above 0.")
+            if not (np.isfinite(weights) & (weights >= 0)).all():
+                raise DataError("Every row's weight must be a number, and not negative.")
         if clusters is None:
             if strata is None:
                 return cls(weights)
             clusters = np.arange(len(strata))
-        labels = np.column_stack([np.zeros_like(clusters) if strata is None else strata, clusters])
-        distinct, of_row = np.unique(labels, axis=0, return_inverse=True)
-        _, of_cluster, sizes = np.unique(distinct[:, 0], return_inverse=True, return_counts=True)
+        most = np.max(clusters) + 1
+        labels = np.asarray(clusters) + (0 if strata is None else np.asarray(strata) * most)
+        distinct, of_row = np.unique(labels, return_inverse=True)
+        _, of_cluster, sizes = np.unique(distinct // most, return_inverse=True, return_counts=True)
         if sizes.min() < 2:
             raise DataError("Every stratum needs two clusters or more.")
-        return cls(weights, of_row.ravel(), of_cluster)
+        return cls(weights, of_row, of_cluster)
 
     @property
     def is_simple(self) -> bool:
         """Whether the rows are independent and count equally."""
         return self.weights is None and self.clusters is None
 
+    @cached_property
+    def n_sampled(self) -> tuple[int, int]:
+        """How many clusters, and how many strata, have a row whose weight is above 0."""
+        if self.clusters is None:
+            return 0 if self.weights is None else int(np.count_nonzero(self.weights)), 1
+        is_sampled = np.bincount(self.clusters, self.weights, len(self.strata)) > 0
+        return int(is_sampled.sum()), len(np.unique(self.strata[is_sampled]))
+
+    @property
+    def df(self) -> float:
+        """Clusters less strata, where weighted rows are their own clusters; infinite if simple."""
+        return np.inf if self.is_simple else max(self.n_sampled[0] - self.n_sampled[1], 1)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its lines at the head of a summary."""
+        (weights, cluster, strata), (n_clusters, n_strata) = self.names, self.n_sampled
+        lines = {
+            "Weights": (weights, str(weights)),
+            "Clusters": (cluster, f"{n_clusters:,} ({cluster})"),
+            "Strata": (strata, f"{n_strata:,} ({strata})"),
+        }
+        return {label: text for label, (name, text) in lines.items() if name is not None}
+
     def require_simple(self, what: str) -> None:
         """Refuse weights and clusters on behalf of `what`, which would ignore them."""
         if not self.is_simple:
-            raise OptionError(what + " cannot allow for weights, clusters or strata.")
+            raise DesignError(what + " cannot allow for weights, clusters or strata.")
 
-    def take(self, kept: Bools) -> "SamplingDesign":
+    def take(self, kept: Bools | Ints | slice) -> "SamplingDesign":
         """The design of some of the rows."""
         weights = None if self.weights is None else self.weights[kept]
         clusters = None if self.clusters is None else self.clusters[kept]
@@ -103,8 +155,18 @@ class SamplingDesign:
             if self.clusters is None:
                 products += scores.T @ scores
             else:
-                np.add.at(totals, self.clusters[part], scores)
+                present, places = np.unique(self.clusters[part], return_inverse=True)
+                totals[present] += sum_by(places, scores, len(present))
         return ScoreSums(products, totals, self.strata)
+
+    def covariance(self, scores: Floats) -> Floats:
+        """The covariance of the weighted total of `scores`, which has a row for each row.
+
+        Rows without clusters are clusters of one, so they get the factor n / (n − 1) too.
+        """
+        n, size = scores.shape
+        design = self if self.clusters is not None else self.of(self.weights, np.arange(n))
+        return design.score_sums(np.asarray, size, scores).covariance
 
     def resample(self, n_rows: int, rng: np.random.Generator) -> Floats:
         """The rows' weights in one bootstrap sample.
@@ -123,6 +185,15 @@ class SamplingDesign:
 
 
 SIMPLE = SamplingDesign()
+
+
+def sum_by(groups: Ints, values: Floats, n_groups: int) -> Floats:
+    """The sum of the rows of `values` in each group. Groups are numbered from 0."""
+    from scipy.sparse import csc_array
+
+    n = len(groups)
+    sums: Floats = csc_array((np.ones(n), groups, np.arange(n + 1)), (n_groups, n)) @ values
+    return sums
 
 
 def resample_weights(n_rows: int, rng: np.random.Generator) -> Floats:

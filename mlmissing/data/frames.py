@@ -58,6 +58,17 @@ def find_columns(frame: pd.DataFrame, names: Names, option: str) -> list[Hashabl
     return [labels[name] for name in dict.fromkeys(wanted)]
 
 
+def find_column(frame: pd.DataFrame, name: Any, option: str) -> Hashable:
+    """As `find_columns`, for an option that takes one column. None stays None."""
+    if name is None:
+        return None
+    if isinstance(name, bool | np.ndarray | pd.Series):
+        raise OptionError(option + " takes the name of one of the table's columns.")
+    if len(found := find_columns(frame, name, option)) != 1:
+        raise OptionError(option + " takes one column. Combine several into one first.")
+    return found[0]
+
+
 def select(frame: pd.DataFrame, columns: Names, exclude: Names) -> pd.DataFrame:
     """The `columns` in the order given, or all of them, less those in `exclude`."""
     if columns is None and exclude is None:

@@ -1,0 +1,121 @@
+"""From a table and `weights=`, `cluster=` and `strata=` to its sampling design."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlmissing.arrays import Bools, Floats, Ints
+from mlmissing.data.columns import Column, NotModelledError, distinct_values, read_like
+from mlmissing.data.design import SIMPLE, DesignNames, SamplingDesign
+from mlmissing.data.frames import find_column, name_cell
+from mlmissing.errors import DataError, OptionError, counted, listing, located
+from mlmissing.notes import mention, option, remedy
+
+FEW_DF = 15
+"""With fewer degrees of freedom than this, a summary warns that sandwich errors are rough."""
+
+
+def read_design(
+    frame: pd.DataFrame,
+    weights: Hashable = None,
+    cluster: Hashable = None,
+    strata: Hashable = None,
+    *,
+    variables: Collection[Hashable] = (),
+    innermost: bool = False,
+) -> SamplingDesign:
+    """The design of all the rows of `frame`, from the names of its columns.
+
+    With no design given, an identifier that repeats is the cluster, unless `cluster` is False.
+    It is never one of the `variables`, which the user has named as measurements or groups. Of
+    nested identifiers the outermost is taken, as errors need, or else the `innermost`.
+    """
+    names = design_names(frame, weights, cluster, strata)
+    if not names.columns:
+        return SIMPLE
+    row_weights = None if names.weights is None else read_weights(frame[names.weights])
+    clusters = None if names.cluster is None else read_labels(frame[names.cluster], "cluster")
+    of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")
+    if of_row is not None:
+        _require_two_clusters(frame[names.strata], of_row, clusters)
+    elif clusters is not None and clusters.max() == 0:
+        raise DataError(
+            f"{str(names.cluster)!r} has one value, and errors need two clusters or more."
+            + remedy("If the rows are independent, use {cluster}.", cluster=False)
+        )
+    design = SamplingDesign.of(row_weights, clusters, of_row)
+    return replace(design, names=names, notes=tuple(_cautions(design)))
+
+
+def design_names(frame: pd.DataFrame, weights: Any, cluster: Any, strata: Any) -> DesignNames:
+    """The frame's own labels for the columns that the user named."""
+    names = DesignNames(
+        find_column(frame, weights, option("weights")),
+        find_column(frame, None if cluster is False else cluster, option("cluster")),
+        find_column(frame, strata, option("strata")),
+    )
+    if names.cluster is not None and names.cluster == names.strata:
+        raise OptionError(mention("{cluster} and {strata} must be different columns."))
+    return names
+
+
+def read_weights(cells: "pd.Series[Any]") -> Floats:
+    """A row whose weight is 0 counts for nothing, but its cluster stays in the design."""
+    with located(option("weights") + " needs numbers: "):
+        weights = read_like(cells, Column(cells.name))
+    advice = "Correct that, or give a row the weight 0 to leave it out of the estimates."
+    _refuse(cells, np.isnan(weights), "no weight", advice)
+    _refuse(cells, (weights < 0) | np.isinf(weights), "a negative or infinite weight", advice)
+    if not weights.any():
+        raise DataError(f"Every weight in {str(cells.name)!r} is 0, so no row would count.")
+    return weights
+
+
+def read_labels(cells: "pd.Series[Any]", name: str) -> Ints:
+    """Each row's cluster or stratum as a number. `name` is the option's."""
+    try:
+        codes, _ = distinct_values(cells)
+    except NotModelledError as reason:
+        raise DataError(option(name, cells.name) + f" cannot be used: it is {reason}.") from None
+    noun = "cluster" if name == "cluster" else "stratum"
+    _refuse(cells, codes < 0, f"no {noun}", f"Fill in the {noun}, or drop those rows.")
+    return codes
+
+
+def _refuse(cells: "pd.Series[Any]", is_bad: Bools, problem: str, advice: str) -> None:
+    if len(rows := np.flatnonzero(is_bad)):
+        verb = "has" if len(rows) == 1 else "have"
+        raise DataError(
+            f"{counted(len(rows), 'row')} {verb} {problem}: {_name_rows(cells, rows)}. {advice}"
+        )
+
+
+def _name_rows(cells: "pd.Series[Any]", rows: Ints) -> str:
+    others = listing(rows[1:] + 1, most=5).replace("'", "")
+    return name_cell(cells, int(rows[0])) + (f", and also {others}" if others else "")
+
+
+def _require_two_clusters(cells: "pd.Series[Any]", strata: Ints, clusters: Ints | None) -> None:
+    units = pd.Series(np.arange(len(strata)) if clusters is None else clusters)
+    is_lonely = units.groupby(strata).nunique().to_numpy()[strata] == 1
+    if is_lonely.any():
+        unit = "row" if clusters is None else "cluster"
+        raise DataError(
+            f"A stratum needs two {unit}s to show its variance, and there is only one in "
+            f"{listing(cells[is_lonely].unique())} ({_name_rows(cells, is_lonely.nonzero()[0])}). "
+            "Merge each such stratum with a similar one. If this table is part of a survey, keep "
+            "all its rows, and give the others the weight 0."
+            + remedy("Or leave out {strata}, which errs towards larger errors.")
+        )
+
+
+def _cautions(design: SamplingDesign) -> list[str]:
+    if design.clusters is None or design.df >= FEW_DF:
+        return []
+    return [
+        f"The design has only {counted(int(design.df), 'degree')} of freedom, so errors that "
+        "allow for it are rough, and tests of many parameters at once are not to be trusted."
+    ]
