@@ -72,6 +72,9 @@ class Imputer(Method):
         Its fillers can `predict`, which lets mlmissing match, truncate and draw categories.
     new_rows : bool
         Its fillers can fill rows that they were not fitted to.
+    clusters : bool
+        It models the clusters in `data.clusters`. Any other imputer is never given them, and
+        refuses those that a user names.
     default_m : int
         The number of imputations that users get.
     final : bool
@@ -94,6 +97,7 @@ class Imputer(Method):
     draws: bool = False
     conditional_means: bool = False
     new_rows: bool = False
+    clusters: bool = False
     default_m: int = 1
     final: bool = False
     steps: Collection[str] = ()

@@ -47,6 +47,7 @@ from mlmissing.gaussian.singular import Singular, fit_moments, fit_regular
 from mlmissing.gaussian.unlinked import unlink
 from mlmissing.hookspecs import hookimpl
 from mlmissing.imputation.chains import MIXED, Run, Schedule, chain_tables, r_hat, run_until_mixed
+from mlmissing.imputation.clusters import Clusters
 from mlmissing.imputation.draft import Draft, ImputationData
 from mlmissing.imputation.filler import Filler, Fitted, NormalFiller
 from mlmissing.imputation.identities import Identity, find_identities, rough_fit

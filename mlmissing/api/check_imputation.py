@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlmissing.api.impute import impute, modelled_table
+from mlmissing.api.impute import imputation_design, impute, modelled_table
 from mlmissing.data.frames import Names, as_frame, find_columns
 from mlmissing.errors import OptionError
 from mlmissing.imputation.holdout import ImputationCheck, hide_and_impute
@@ -15,6 +15,7 @@ from mlmissing.imputation.result import Imputations
 from mlmissing.notes import mention, option
 from mlmissing.options import Count, Seed, Share, check_value, seed_sequence
 from mlmissing.registry import get_imputer
+from mlmissing.regression.formula import read_formula
 
 
 def check_imputation(
@@ -39,7 +40,8 @@ def check_imputation(
         As for `mm.impute`.
     share : float
         The share of the observed cells that a round hides, in each column that has holes, or in
-        every column if none has. Censored columns are not checked.
+        every column if none has. A cluster's own column is hidden in whole clusters. Censored
+        columns are not checked.
     rounds : int
         How many times to hide other cells and impute again.
     level : float
@@ -64,16 +66,23 @@ def check_imputation(
     check_value("rounds", rounds, Count)
     check_value("level", level, Share)
     check_value("m", m, Count)
-    if not get_imputer(method).draws or m < 2:
+    if not (imputer := get_imputer(method)).draws or m < 2:
         raise OptionError(
             "Intervals need several random draws: use an imputer that has them, "
             + mention("and {m}.", m=20)
         )
     frame = as_frame(data, na_values)
     ranges = Ranges.read(frame, None, options.get("censored"))
-    table = modelled_table(ranges.apply(frame)[0], columns, exclude, ranges, options.get("treat"))
+    given = [options.get(name) for name in ("weights", "cluster", "strata")]
+    analysis = read_formula(text, frame.columns) if (text := options.get("formula")) else None
+    named = {name: options.get(name) for name in ("by", "treat", "scale", "bounds")}
+    design = imputation_design(frame, imputer, *given, analysis, columns=columns, **named)
+    applied = ranges.apply(frame)[0]
+    table = modelled_table(applied, columns, exclude, ranges, options.get("treat"), design)
+    design = design.with_own_columns(table)
     # A hidden cell of a censored column would be taken to lie beyond its limit.
     unchecked = [*find_columns(frame, options.get("by"), option("by")), *ranges.censored]
+    unchecked += [design.cluster, *design.predictors]
     table = replace(table, frame=frame)
     candidates = [column for column in table.columns if column.name not in unchecked]
     if not candidates:
@@ -85,9 +94,13 @@ def check_imputation(
     modelled += [name for name in options.get("derived") or () if name not in frame]
 
     options["where"] = True  # A hidden cell is never a skipped question.
+    options["cluster"] = design.cluster if design.cluster in design.columns else False
 
     def impute_again(frame: pd.DataFrame) -> Imputations:
         return impute(frame, method, m=m, seed=rng, columns=modelled, **options)
 
-    cells = hide_and_impute(table, checked or candidates, impute_again, share, rounds, level, rng)
+    units = dict.fromkeys(design.known, design.of_row)
+    cells = hide_and_impute(
+        table, checked or candidates, units, impute_again, share, rounds, level, rng
+    )
     return ImputationCheck(cells, method, level, root.entropy)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlmissing.data.design_columns import read_design
 from mlmissing.data.frames import Names, as_frame, find_columns
 from mlmissing.data.table import Table, check_table
 from mlmissing.errors import (
@@ -17,6 +18,7 @@ from mlmissing.errors import (
     listing,
 )
 from mlmissing.imputation.derived import read_derived, with_derived_columns
+from mlmissing.imputation.design import ImputationDesign
 from mlmissing.imputation.draft import ImputationData
 from mlmissing.imputation.encoder import Observed
 from mlmissing.imputation.filler import Fitted
@@ -27,7 +29,7 @@ from mlmissing.imputation.result import Imputations
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.skips import choose_skips
 from mlmissing.imputation.steps import STEPS
-from mlmissing.imputation.treatments import Kind, Match, choose_treatments
+from mlmissing.imputation.treatments import Kind, Match, by_label, choose_treatments
 from mlmissing.imputation.where import read_where
 from mlmissing.limits import require_memory
 from mlmissing.methods import Imputer
@@ -58,6 +60,9 @@ def impute(
     skips: Mapping[Hashable, str] | None = None,
     where: Any = None,
     by: Names = None,
+    cluster: Hashable = None,
+    weights: Hashable = None,
+    strata: Hashable = None,
     formula: str | None = None,
     n_jobs: int | None = None,
     **options: Any,
@@ -98,6 +103,12 @@ def impute(
         The holes to fill. By default that is all but those of skipped questions.
     by : name or list of names, optional
         Columns whose groups are imputed apart.
+    cluster : name or False, optional
+        The column that says which school, patient or other cluster a row is in. The rows are then
+        imputed at two levels. By default it is an identifier that repeats, if the table has one.
+        False says that the rows are independent.
+    weights, strata : name, optional
+        The columns of a survey's sampling weights and strata, which then predict the others.
     formula : str, optional
         The analysis to come, if it has products or powers.
     n_jobs : int, optional
@@ -140,19 +151,27 @@ def impute(
     with (
         threads(n_jobs),
         single_threaded_blas(),
-        advising_only([*own_options, *options_of(imputer.run)]),
+        advising_only(["method", *own_options, *options_of(imputer.run)]),
     ):
         frame = as_frame(data, na_values)
         ranges = Ranges.read(frame, bounds, censored)
         frame, row_ranges = ranges.apply(frame)
         frame = with_derived_columns(frame, derived)
-        table = modelled_table(frame, columns, exclude, ranges, treat)
+        analysis = read_formula(formula, frame.columns) if formula else None
+        named = {"columns": columns, "by": by, "treat": treat, "scale": scale, "bounds": bounds}
+        design = imputation_design(frame, imputer, weights, cluster, strata, analysis, **named)
+        table = modelled_table(frame, columns, exclude, ranges, treat, design)
+        design = design.with_own_columns(table)
         n_holes = sum(len(frame) - column.n_observed for column in table.columns)
         advice = remedy("Ask for fewer with {m}, or choose fewer columns.")
         require_memory(count * (n_holes + 3 * len(table.columns) ** 2), "The imputations", advice)
 
         treatments = choose_treatments(
-            table, treat=treat, scale=scale, match=match, bounds=ranges.fixed_bounds
+            design.once_per_cluster(table),
+            treat=design.kinds | by_label(frame, "treat", treat),
+            scale=scale,
+            match=match,
+            bounds=ranges.fixed_bounds,
         )
         for c, treatment in enumerate(treatments):
             if (name := treatment.column.name) in ranges.censored and name in row_ranges:
@@ -160,15 +179,16 @@ def impute(
         ranges.check(frame)
         wanted = read_where(frame, where)
         rules = Rules(
-            choose_skips(table, treatments, skips, wanted),
+            choose_skips(table, treatments, skips, wanted, design),
             read_derived(table, treatments, derived),
             ranges,
         )
         groups = find_columns(frame, by, option("by"))
-        analysis = _checked_formula(formula, table, groups) if formula else None
+        if analysis:
+            _require_modelled(analysis, table, [*groups, *design.columns])
         unwanted = [name for name, mask in wanted.items() if mask is False]
 
-        plan = Plan(treatments, rules, table.unmodelled, groups, analysis, count, unwanted)
+        plan = Plan(treatments, rules, table.unmodelled, groups, analysis, count, unwanted, design)
         observed, rng = Observed(table.numbers, row_ranges), np.random.default_rng(root)
         filled = plan.fit(
             frame, observed, Procedure(run, steps, imputer.conditional_means), wanted, rng
@@ -208,21 +228,67 @@ def _require_abilities(imputer: Imputer, steps: list[str], **given: Any) -> None
             )
 
 
+def imputation_design(
+    frame: pd.DataFrame,
+    imputer: Imputer,
+    weights: Hashable,
+    cluster: Hashable,
+    strata: Hashable,
+    analysis: Formula | None,
+    **options: Any,
+) -> ImputationDesign:
+    """A column that the analysis or any of the `options` names is not guessed to be the cluster."""
+    variables = [
+        label
+        for name, given in options.items()
+        for label in find_columns(
+            frame, list(given) if isinstance(given, Mapping) else given, option(name)
+        )
+    ]
+    in_terms = [name for term in (analysis.terms if analysis else ()) for name in term.columns]
+    if cluster is None and (random := getattr(analysis, "random", None)):
+        cluster = random.group
+    sampling = read_design(
+        frame, weights, cluster, strata, variables=[*variables, *in_terms], innermost=True
+    )
+    if sampling.names.cluster is not None and not sampling.is_guessed:
+        _require_clusters(imputer, sampling.names.cluster)
+    return ImputationDesign.of(frame, sampling, imputer.clusters, in_terms)
+
+
+def _require_clusters(imputer: Imputer, cluster: Hashable, able: str = "chained") -> None:
+    if not imputer.clusters:
+        raise OptionError(
+            f"{imputer.name!r} takes the rows to be independent, so it cannot honour "
+            + option("cluster", cluster)
+            + "."
+            + remedy("Use {method}, which imputes at two levels.", method=able)
+            + remedy("Or, if the rows are independent, use {cluster}.", cluster=False)
+        )
+
+
 def modelled_table(
-    frame: pd.DataFrame, columns: Names, exclude: Names, ranges: Ranges, treat: Any
+    frame: pd.DataFrame,
+    columns: Names,
+    exclude: Names,
+    ranges: Ranges,
+    treat: Any,
+    design: ImputationDesign,
 ) -> Table:
-    """The checked table, in which a column of detection limits is no measurement."""
-    if columns is None and ranges.limit_columns:
-        exclude = [*find_columns(frame, exclude, option("exclude")), *ranges.limit_columns]
-    return check_table(frame, columns, exclude, wanted=treat)
+    """The checked table. It has the design's predictors, and no identifier or detection limit."""
+    left_out = find_columns(frame, exclude, option("exclude"))
+    left_out = [name for name in left_out if name not in design.predictors]
+    left_out += [*design.identifiers, *(ranges.limit_columns if columns is None else ())]
+    if columns is not None:
+        columns = [*find_columns(frame, columns, option("columns")), *design.predictors]
+    wanted = [*by_label(frame, "treat", treat), *design.predictors]
+    return check_table(frame, columns, left_out or None, wanted=wanted or None)
 
 
-def _checked_formula(text: str, table: Table, by: list[Hashable]) -> Formula:
-    formula = read_formula(text, table.frame.columns)
-    known = [*by, *(column.name for column in table.columns)]
+def _require_modelled(formula: Formula, table: Table, others: list[Hashable]) -> None:
+    known = [*others, *(column.name for column in table.columns)]
     if omitted := [name for name in formula.columns if name not in known]:
         raise ModelError(
             option("formula")
             + f" uses {listing(omitted)}, which is not among the modelled columns."
         )
-    return formula

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.filling import Filled
+from mlmissing.imputation.design import ImputationDesign
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.treatments import Treatment
 from mlmissing.regression.expressions import Expression
@@ -31,6 +32,29 @@ class ImputedCells:
             else:
                 values = self.values.setdefault(name, np.empty((self.m, len(holes))))
                 values[:, np.isin(holes, rows)] = drawn[c] if c in drawn else constants[name]
+
+    def share_in_clusters(
+        self, given: Floats, design: ImputationDesign, earlier: Mapping[Hashable, Floats]
+    ) -> dict[Hashable, Floats]:
+        """Give each of the `given` holes in an own column its cluster's one value.
+
+        That is the observed one, or the one imputed `earlier`, or else the first row's: groups
+        that divide a cluster, and imputers that know no clusters, draw several. It returns the
+        values as imputations × clusters.
+        """
+        found = {}
+        for name, cells in zip(self.columns, given.T, strict=True):
+            if design.of_row is None or (known := design.known.get(name)) is None:
+                continue
+            values, clusters = np.tile(known, (self.m, 1)), design.of_row[self.holes[name]]
+            drawn = np.flatnonzero(~np.isnan(self.values[name][0]))
+            drawn = drawn[np.unique(clusters[drawn], return_index=True)[1]]
+            values[:, clusters[drawn]] = self.values[name][:, drawn]
+            if (old := earlier.get(name)) is not None:
+                np.copyto(values[:, : old.shape[1]], old, where=np.isnan(known[: old.shape[1]]))
+            self.holes[name] = np.flatnonzero(np.isnan(cells))
+            self.values[name], found[name] = values[:, design.of_row[self.holes[name]]], values
+        return found
 
     def finish(self, rules: Rules, where: Mapping[Hashable, Bools | bool]) -> list[Filled]:
         """Apply the rules that rest on other imputed cells, and leave out what is not wanted."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.dataset import Dataset
+from mlmissing.imputation.clusters import Clusters
 from mlmissing.imputation.ranges import CENSORED
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.terms import FormulaTerms
@@ -36,6 +37,8 @@ class ImputationData(Dataset):
         The skipped questions and derived columns.
     terms : FormulaTerms or None
         The products and powers of the analysis to come.
+    clusters : Clusters or None
+        The rows' clusters, if they have any and the imputer declares that it models them.
     """
 
     treatments: Sequence[Treatment]
@@ -43,6 +46,7 @@ class ImputationData(Dataset):
     n_fitted: int
     rules: Rules
     terms: FormulaTerms | None
+    clusters: Clusters | None = None
     ranges: Mapping[Hashable, Floats]
     constants: Mapping[Hashable, float]
     """The one value, or NaN, of each column that does not vary in this group of rows."""
@@ -67,12 +71,25 @@ class ImputationData(Dataset):
         return [rows[edges[j] : edges[j + 1]] for j in self.coding.first[: len(self.treatments)]]
 
     def known(self, c: int) -> tuple[Ints, Floats]:
-        """The fitted rows that observe a column, and its model numbers there."""
+        """The fitted rows that observe a column, and its model numbers there.
+
+        Of a cluster's own column, that is one row in each cluster.
+        """
         if c not in self._known:
             cells = self.numbers[: self.n_fitted, c]
-            rows = np.flatnonzero(~np.isnan(cells))
+            rows = self.once(c, np.flatnonzero(~np.isnan(cells)))
             self._known[c] = rows, cells[rows]
         return self._known[c]
+
+    def is_own(self, c: int) -> bool:
+        """Whether a column is a cluster's own."""
+        return self.clusters is not None and bool(self.clusters.own[c])
+
+    def once(self, c: int, rows: Ints) -> Ints:
+        """These rows; or for a cluster's own column, those that come first in their cluster."""
+        if self.clusters is None or not self.clusters.own[c]:
+            return rows
+        return rows[self.clusters.first[self.clusters.of_row[rows]] == rows]
 
     def limits(self, c: int) -> Floats:
         """The least and greatest model numbers for a column's holes: 2 × 1, or 2 × holes."""
@@ -192,7 +209,9 @@ class Draft:
         return self.data.treatments[c].possible(model, self.data.limits(c))
 
     def put(self, c: int, model: Floats) -> None:
-        """Replace a column's imputed cells."""
+        """Replace a column's imputed cells. A change to an own column goes to the whole cluster."""
+        if (clusters := self.data.clusters) is not None and clusters.own[c]:
+            model = model[clusters.leaders(self.data.missing[c], model != self.cells[c])]
         if self._fills is not None or "completed" in vars(self):
             variables = self.data.coding.variables(c)
             self.completed[self.data.missing[c], variables] = self.standardised(c, model)

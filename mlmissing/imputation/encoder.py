@@ -1,16 +1,17 @@
 """The way from the table's numbers to the data that a method sees, and back, for one group."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.arrays import Floats, Ints
+from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.coding import Coding, encode
 from mlmissing.data.columns import Column
 from mlmissing.data.table import measure
+from mlmissing.imputation.clusters import Clusters
 from mlmissing.imputation.draft import ImputationData
 from mlmissing.imputation.dummies import exclusive_sets
 from mlmissing.imputation.rules import Rules
@@ -25,9 +26,13 @@ class Observed(NamedTuple):
 
     numbers: Floats
     ranges: Mapping[Hashable, Floats]
+    clusters: Ints | None = None
+    """Each row's cluster, if the imputer models them."""
 
     def take(self, rows: Ints | slice) -> "Observed":
-        return Observed(self.numbers[rows], {name: own[rows] for name, own in self.ranges.items()})
+        ranges = {name: own[rows] for name, own in self.ranges.items()}
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Observed(self.numbers[rows], ranges, clusters)
 
     def above(self, other: "Observed") -> "Observed":
         def ranges(of: Observed, name: Hashable) -> Floats:
@@ -35,7 +40,10 @@ class Observed(NamedTuple):
 
         names = {*self.ranges, *other.ranges}
         stacked = {name: np.vstack([ranges(self, name), ranges(other, name)]) for name in names}
-        return Observed(np.vstack([self.numbers, other.numbers]), stacked)
+        clusters = None
+        if self.clusters is not None and other.clusters is not None:
+            clusters = np.append(self.clusters, other.clusters)
+        return Observed(np.vstack([self.numbers, other.numbers]), stacked, clusters)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Encoder:
     terms: FormulaTerms | None
     kept_terms: list[int]
     coding: Coding
+    is_own: Bools | None
+    """Which of the method's columns are a cluster's own; None if the rows have no clusters."""
 
     @classmethod
     def fit(
@@ -59,6 +69,7 @@ class Encoder:
         rules: Rules,
         formula: Formula | None,
         is_whole_table: bool,
+        own_names: Collection[Hashable] = (),
     ) -> tuple["Encoder", ImputationData]:
         numbers, constants = observed.numbers, {}
         if not is_whole_table:
@@ -83,7 +94,12 @@ class Encoder:
             columns = [columns[c] for c in [*range(len(own)), *kept_terms]]
             model = model[:, [*range(len(own)), *kept_terms]] if names else model
         coding, values = encode(columns, model)
-        encoder = cls(members, own, constants, rules, terms, kept_terms, coding)
+        is_own = None
+        if observed.clusters is not None and 1 < len(np.unique(observed.clusters)) < len(model):
+            is_own = np.zeros(len(columns), np.bool_)
+            for k, each in enumerate(members):
+                is_own[k] = all(treatments[c].column.name in own_names for c in each)
+        encoder = cls(members, own, constants, rules, terms, kept_terms, coding, is_own)
         return encoder, encoder._data(model, values, observed, len(model))
 
     def encode(self, observed: Observed, n_fitted: int) -> ImputationData:
@@ -111,6 +127,9 @@ class Encoder:
     def _data(
         self, model: Floats, values: Floats, observed: Observed, n_fitted: int
     ) -> ImputationData:
+        clusters = None
+        if self.is_own is not None and observed.clusters is not None:
+            clusters = Clusters.of(observed.clusters, self.is_own, n_fitted)
         return ImputationData(
             values,
             group_rows(np.isnan(values)),
@@ -121,6 +140,7 @@ class Encoder:
             n_fitted=n_fitted,
             rules=self.rules,
             terms=self.terms,
+            clusters=clusters,
             ranges=observed.ranges,
             constants=self.constants,
         )

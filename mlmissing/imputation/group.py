@@ -34,7 +34,8 @@ class GroupModel:
         """Whether new rows are filled beside the fitted ones, as donors and to calibrate on."""
         rules, is_final = self.encoder.rules, "shaping" not in self.steps
         is_shaped = self.can_predict and self.fitted.fillers[0].draws
-        return bool(is_final or is_shaped or rules.columns or rules.ranges.censored)
+        has_clusters = self.encoder.is_own is not None
+        return bool(is_final or is_shaped or has_clusters or rules.columns or rules.ranges.censored)
 
     def impute(self, data: ImputationData, rng: np.random.Generator) -> list[Floats]:
         """For each of the method's columns, its imputed numbers: imputations × holes."""

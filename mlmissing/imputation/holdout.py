@@ -1,12 +1,12 @@
 """Check an imputer on the user's own data, against observed cells that it was not shown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.arrays import Floats
+from mlmissing.arrays import Floats, Ints
 from mlmissing.data.columns import Column
 from mlmissing.data.table import Table, numbers_like
 from mlmissing.display.progress import progress
@@ -76,23 +76,34 @@ class ImputationCheck(Summarised):
 def hide_and_impute(
     table: Table,
     checked: Sequence[Column],
+    clusters: Mapping[Hashable, Ints | None],
     impute: Callable[[pd.DataFrame], Sequence[pd.DataFrame]],
     share: float,
     rounds: int,
     level: float,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """Hide a different `share` of each column's observed cells in each round."""
+    """Hide a different `share` of each column's observed cells in each round.
+
+    A column that has `clusters` is their own. It is hidden in whole clusters, or it would only be
+    copied back, and each cluster is scored once.
+    """
     truth = numbers_like(table.frame, checked)
-    turns = np.array(
-        [_turns(cells, column, share, rng) for cells, column in zip(truth.T, checked, strict=True)]
-    ).T
+    turns = np.empty(truth.shape)
+    for j, column in enumerate(checked):
+        if (of_row := clusters.get(column.name)) is None:
+            turns[:, j] = _turns(truth[:, j], column, share, rng)
+            continue
+        is_repeat = pd.DataFrame({"cluster": of_row, "value": truth[:, j]}).duplicated().to_numpy()
+        truth[is_repeat, j] = np.nan
+        of_first = pd.Series(_turns(truth[:, j], column, share, rng))
+        turns[:, j] = of_first.groupby(of_row).transform("max")
     scored = []
     for turn in progress(range(min(rounds, int(1 / share))), "Checking"):
         frame = table.frame.copy(deep=False)
         for column, own in zip(checked, turns.T, strict=True):
             frame[column.name] = frame[column.name].mask(own == turn)
-        hidden = turns == turn
+        hidden = (turns == turn) & ~np.isnan(truth)
         draws = np.array([numbers_like(completed, checked)[hidden] for completed in impute(frame)])
         rows, owners = np.nonzero(hidden)
         for j, column in enumerate(checked):

@@ -99,6 +99,8 @@ def _relations(data: ImputationData, cov: Floats) -> Iterator[_Relation]:
 def _relation(data: ImputationData, variables: Ints) -> _Relation | None:
     """The relation among these variables, if it is exact or is off by no more than rounding."""
     block = data.values[:, variables]
+    if data.clusters and data.clusters.own[data.coding.column_of][variables].all():
+        block = block[data.clusters.first]
     block = block[~np.isnan(block).any(axis=1)]
     n_spare = len(block) - len(variables)
     if n_spare <= SPARE_ROWS:

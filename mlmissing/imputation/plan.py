@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mlmissing.arrays import Bools, Ints
+from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.filling import Filled
 from mlmissing.data.gaps import Gap
 from mlmissing.errors import DataError, located
 from mlmissing.imputation.cells import ImputedCells
+from mlmissing.imputation.design import ImputationDesign
 from mlmissing.imputation.draft import ImputationData
 from mlmissing.imputation.encoder import Encoder, Observed
 from mlmissing.imputation.filler import Fitted
@@ -46,7 +47,11 @@ class Plan:
     m: int
     unwanted: list[Hashable]
     """Columns that the user wants left wholly unfilled."""
+    design: ImputationDesign = field(default_factory=ImputationDesign)
     groups: dict[GroupKey, GroupModel] = field(default_factory=dict)
+    rows: dict[GroupKey, Ints | slice] = field(default_factory=dict)
+    cluster_values: dict[Hashable, Floats] = field(default_factory=dict)
+    """For each of the clusters' own columns, imputations × clusters."""
 
     def fit(
         self,
@@ -56,14 +61,16 @@ class Plan:
         where: dict[Hashable, Bools | bool],
         rng: np.random.Generator,
     ) -> list[Filled]:
+        given, observed = observed.numbers, self._clustered(observed, self.design)
         cells = ImputedCells(self.treatments, observed.numbers, self.m)
-        for key, rows in self.split(frame).items():
+        self.rows.update(self.split(frame))
+        for key, rows in self.rows.items():
             with located(self._where(key)):
-                own = observed.take(rows)
+                own, known = observed.take(rows), self.design.known
                 if self.by and not _varies(own):
                     raise DataError("There are too few rows to impute from. Merge small groups.")
                 encoder, data = Encoder.fit(
-                    self.treatments, own, self.rules, self.formula, not self.by
+                    self.treatments, own, self.rules, self.formula, not (self.by or known), known
                 )
                 fitted = method.run(data, rng.spawn(1)[0])
                 identities = fitted.identities
@@ -76,6 +83,7 @@ class Plan:
                 self.groups[key] = model
                 drawn = encoder.decode(data, own.numbers, model.impute(data, rng))
                 cells.add(rows, drawn, encoder.constants)
+        self.cluster_values.update(cells.share_in_clusters(given, self.design, {}))
         return cells.finish(self.rules, where)
 
     def fill_new(
@@ -86,12 +94,17 @@ class Plan:
         rng: np.random.Generator,
     ) -> list[Filled]:
         """Fill other rows. `fitted_rows` gives a group's original ones, to calibrate on."""
+        given = observed.numbers
+        design = self.design.with_new_rows(frame, dict(zip(self._names, given.T, strict=True)))
+        observed = self._clustered(observed, design)
         cells = ImputedCells(self.treatments, observed.numbers, self.m)
         for key, rows in self.split(frame).items():
             with located(self._where(key)):
                 if (model := self.groups.get(key)) is None:
                     raise DataError("The imputations were fitted without this group.")
-                old = fitted_rows(key) if model.needs_fitted_rows else observed.take(slice(0))
+                old = observed.take(slice(0))
+                if model.needs_fitted_rows:
+                    old = self._clustered(fitted_rows(key), self.design.take(self.rows[key]))
                 both = old.above(observed.take(rows))
                 data = model.encoder.encode(both, len(old.numbers))
                 drawn = model.encoder.decode(data, both.numbers, model.impute(data, rng))
@@ -99,6 +112,7 @@ class Plan:
                 cells.add(
                     rows, {c: v[:, n_old[c] :] for c, v in drawn.items()}, model.encoder.constants
                 )
+        cells.share_in_clusters(given, design, self.cluster_values)
         return cells.finish(self.rules, dict.fromkeys(self.unwanted, False))
 
     def gaps(self) -> Iterator[tuple[Hashable, Hashable, Gap]]:
@@ -131,6 +145,14 @@ class Plan:
             )
         groups = keys.groupby(self.by, sort=False, observed=True)
         return {key: part.index.to_numpy() for key, part in groups}
+
+    @property
+    def _names(self) -> list[Hashable]:
+        return [treatment.column.name for treatment in self.treatments]
+
+    def _clustered(self, observed: Observed, design: ImputationDesign) -> Observed:
+        numbers = design.copied(observed.numbers, self._names)
+        return Observed(numbers, observed.ranges, design.of_row if design.is_two_level else None)
 
     def _where(self, key: GroupKey) -> str:
         return f"In the group where {self.group_name(key)}: " if key else ""

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlmissing.arrays import Bools
+from mlmissing.arrays import Bools, Floats
+from mlmissing.data.clusters import cluster_values
 from mlmissing.data.columns import Column
 from mlmissing.data.frames import name_cell
 from mlmissing.data.table import Table
 from mlmissing.errors import DataError
 from mlmissing.imputation.calculation import Calculation, NumbersOf
+from mlmissing.imputation.design import ImputationDesign
 from mlmissing.imputation.treatments import Treatment, by_column, choose_treatments
 from mlmissing.notes import remedy
 from mlmissing.regression.expressions import read_expression
@@ -43,6 +45,7 @@ def choose_skips(
     treatments: Sequence[Treatment],
     declared: Mapping[Hashable, str] | None = None,
     overruled: Collection[Hashable] = (),
+    design: ImputationDesign | None = None,
 ) -> list[Skip]:
     """The declared skips, and those found in columns that are neither declared nor overruled."""
     names = [column.name for column in table.columns]
@@ -61,7 +64,9 @@ def choose_skips(
             )
         skips.append(skip)
     settled = [*overruled, *(skip.question for skip in skips)]
-    skips += [skip for skip in _found_skips(table, treatments) if skip.question not in settled]
+    for numbers, screens in _evidence(table, treatments, design):
+        found = _found_skips(numbers, treatments, screens)
+        skips += [skip for skip in found if skip.question not in settled]
 
     def is_nested(skip: Skip) -> bool:
         outer = [each.holds(numbers_of) for each in skips if each.question in skip.condition.names]
@@ -76,16 +81,32 @@ def screened_questions(table: Table) -> dict[Hashable, Hashable]:
     return {skip.question: skip.condition.names[0] for skip in reversed(skips)}
 
 
-def _found_skips(table: Table, treatments: Sequence[Treatment]) -> Iterator[Skip]:
+def _evidence(
+    table: Table, treatments: Sequence[Treatment], design: ImputationDesign | None
+) -> Iterator[tuple[Floats, list[int]]]:
+    """Numbers in which to look for skips, with the screens to try there.
+
+    A column that one school left out is no skipped question, however many pupils it has. So where
+    the screen is a cluster's own, each cluster counts once.
+    """
+    screens = [c for c, treatment in enumerate(treatments) if treatment.points is not None]
+    own = [c for c in screens if design and table.columns[c].name in design.known]
+    if design and design.of_row is not None and own:
+        yield cluster_values(table.numbers, design.of_row, design.of_row.max() + 1), own
+    yield table.numbers, [c for c in screens if c not in own]
+
+
+def _found_skips(
+    numbers: Floats, treatments: Sequence[Treatment], tried: list[int]
+) -> Iterator[Skip]:
     """Levels of one column at which another is never answered, beyond chance."""
-    screens = [(c, t.points) for c, t in enumerate(treatments) if t.points is not None]
-    if not screens:
+    if not (screens := [(c, np.asarray(treatments[c].points)) for c in tried]):
         return
-    missing = np.isnan(table.numbers).astype(np.float32)
+    missing = np.isnan(numbers).astype(np.float32)
     n_tests = sum(len(points) for _, points in screens) * max(1, missing.any(axis=0).sum())
     candidates: dict[int, list[tuple[int, np.ndarray]]] = {}
     for screen, points in screens:
-        at_level = (table.numbers[:, screen] == points[:, None]).astype(np.float32)
+        at_level = (numbers[:, screen] == points[:, None]).astype(np.float32)
         always = at_level @ missing == at_level.sum(axis=1)[:, None]
         for question in np.flatnonzero(always.any(axis=0) & ~always.all(axis=0)).tolist():
             candidates.setdefault(question, []).append((screen, points[always[:, question]]))
@@ -93,9 +114,9 @@ def _found_skips(table: Table, treatments: Sequence[Treatment]) -> Iterator[Skip
     for question, screening in sorted(candidates.items()):
         unexplained = np.ones(len(missing), np.bool_)
         # A question can have several screens. Each must explain holes that the others do not.
-        screening.sort(key=lambda each: -np.isin(table.numbers[:, each[0]], each[1]).sum())
+        screening.sort(key=lambda each: -np.isin(numbers[:, each[0]], each[1]).sum())
         for screen, values in screening:
-            answers = table.numbers[unexplained, screen]
+            answers = numbers[unexplained, screen]
             at_level = answers == np.asarray(treatments[screen].points)[:, None]
             sizes, holes = at_level.sum(axis=1), at_level @ missing[unexplained, question]
             is_empty = np.isin(np.asarray(treatments[screen].points), values)
@@ -105,7 +126,7 @@ def _found_skips(table: Table, treatments: Sequence[Treatment]) -> Iterator[Skip
                 sizes = sizes[is_empty]
                 values = values[(sizes >= FEWEST_AMONG_HOLES) & (rate**sizes < CHANCE / n_tests)]
             if len(values):
-                unexplained &= ~np.isin(table.numbers[:, screen], values)
+                unexplained &= ~np.isin(numbers[:, screen], values)
                 yield _skip_at(treatments[question].column.name, treatments[screen], values)
 
 

@@ -1,0 +1,178 @@
+"""How an imputation contains a sampling design.
+
+Weights and strata are predictors, and clusters have random intercepts. A cluster's own columns
+have one value in each cluster, whatever the imputer.
+"""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from mlmissing.arrays import Floats, Ints
+from mlmissing.data.clusters import cluster_values, own_columns
+from mlmissing.data.columns import MOST_LEVELS, is_number
+from mlmissing.data.design import SamplingDesign
+from mlmissing.data.frames import find_columns
+from mlmissing.data.table import Table, measure
+from mlmissing.errors import listing
+from mlmissing.imputation.treatments import Kind
+from mlmissing.notes import remedy
+
+
+@dataclass(frozen=True, eq=False)
+class ImputationDesign:
+    """The design's columns by name, and the clusters of the fitted rows."""
+
+    weights: Hashable = None
+    cluster: Hashable = None
+    strata: Hashable = None
+    is_found: bool = False
+    """Whether the cluster was found in the table, and not given."""
+    is_two_level: bool = False
+    """Whether the imputer models the clusters."""
+    predictors: dict[Hashable, Kind | None] = field(default_factory=dict)
+    """The design's columns that are modelled, with the kind that they must have, if any."""
+    identifiers: tuple[Hashable, ...] = ()
+    """The design's columns that only label clusters."""
+    of_row: Ints | None = None
+    """Each row's cluster. Strata that are too many for dummies are clusters, if no others are."""
+    labels: pd.MultiIndex | None = None
+    """Each cluster's values of the columns that identify it."""
+    known: dict[Hashable, Floats] = field(default_factory=dict)
+    """For each of the clusters' own columns, the value observed in each cluster, or NaN."""
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        sampling: SamplingDesign,
+        has_intercepts: bool,
+        in_terms: Collection[Hashable] = (),
+    ) -> "ImputationDesign":
+        """For an imputer that `has_intercepts` or not. Columns `in_terms` stay modelled."""
+        weights, cluster, strata = sampling.names
+        kinds: dict[Hashable, Kind | None] = {weights: None, strata: "nominal"}
+        kinds = {k: v for k, v in kinds.items() if k is not None and frame[k].nunique() > 1}
+        identifiers, of_row = [], None
+        if cluster is not None:
+            of_row = sampling.clusters
+            # An imputer without random intercepts keeps what dummies it would have had.
+            identifiers += [cluster] * (has_intercepts or is_number(frame[cluster].dtype))
+        if strata is not None and has_intercepts and sampling.strata.max() >= MOST_LEVELS:
+            del kinds[strata]
+            identifiers.append(strata)
+            of_row = sampling.strata[sampling.clusters] if of_row is None else of_row
+        identifiers, labels = [name for name in identifiers if name not in in_terms], None
+        if of_row is not None:
+            keys = [name for name in (strata, cluster) if name is not None]
+            labels = _labels(frame[keys].iloc[np.unique(of_row, return_index=True)[1]])
+        is_two_level = has_intercepts and of_row is not None
+        facts = sampling.is_guessed, is_two_level, kinds, tuple(identifiers), of_row, labels
+        return cls(weights, cluster, strata, *facts)
+
+    def with_own_columns(self, table: Table) -> "ImputationDesign":
+        if self.of_row is None:
+            return self
+        places = np.flatnonzero(own_columns(table.numbers, self.of_row))
+        values = cluster_values(table.numbers[:, places], self.of_row, self.of_row.max() + 1)
+        names = [table.columns[c].name for c in places]
+        return replace(self, known=dict(zip(names, values.T, strict=True)))
+
+    def once_per_cluster(self, table: Table) -> Table:
+        """The table with one cell of each own column in a cluster, since repeats show nothing."""
+        if self.of_row is None or not self.known:
+            return table
+        numbers, first = table.numbers.copy("F"), np.unique(self.of_row, return_index=True)[1]
+        for c, column in enumerate(table.columns):
+            if column.name in self.known:
+                numbers[:, c] = np.nan
+                numbers[first, c] = self.known[column.name]
+        return replace(table, columns=tuple(measure([*table.columns], numbers)), numbers=numbers)
+
+    def take(self, rows: Ints | slice) -> "ImputationDesign":
+        return self if self.of_row is None else replace(self, of_row=self.of_row[rows])
+
+    def copied(self, numbers: Floats, names: Sequence[Hashable]) -> Floats:
+        """The rows' numbers, with each own column's known values in all of a cluster's rows."""
+        numbers = numbers.copy("F") if self.known else numbers
+        for name, known in self.known.items():
+            cells = numbers[:, names.index(name)]
+            np.copyto(cells, known[self.of_row], where=np.isnan(cells))
+        return numbers
+
+    def with_new_rows(
+        self, frame: pd.DataFrame, cells: dict[Hashable, Floats]
+    ) -> "ImputationDesign":
+        """The design of other rows. New clusters follow the old, and a row with none is alone."""
+        if self.labels is None:
+            return self
+        keys = frame[find_columns(frame, list(self.labels.names), "The new rows")]
+        labels, is_alone = _labels(keys), keys.isna().any(axis=1).to_numpy()
+        old = {label: j for j, label in enumerate(self.labels)}
+        of_row, n_old = (
+            np.array([old.get(label, -1) for label in labels], np.int64),
+            len(self.labels),
+        )
+        new = np.where(is_alone, -1 - np.arange(len(keys)), labels.factorize()[0])
+        is_new = is_alone | (of_row < 0)
+        of_row[is_new] = n_old + pd.factorize(new[is_new])[0]
+        n, known = max(n_old, of_row.max(initial=0) + 1), {}
+        for name, before in self.known.items():
+            known[name] = cluster_values(cells[name][:, None], of_row, n)[:, 0]
+            known[name][:n_old] = np.where(np.isnan(before), known[name][:n_old], before)
+        return replace(self, of_row=of_row, known=known)
+
+    @property
+    def kinds(self) -> dict[Hashable, Kind]:
+        return {name: kind for name, kind in self.predictors.items() if kind}
+
+    @property
+    def own(self) -> list[Hashable]:
+        """The clusters' own columns."""
+        return [name for name in self.known if name not in self.predictors]
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The design's columns that the imputation allowed for."""
+        names = self.weights, self.cluster if self.is_two_level else None, self.strata
+        return [name for name in names if name is not None]
+
+    @property
+    def facts(self) -> dict[str, object]:
+        """Its lines at the head of a summary."""
+        facts: dict[str, object] = {"Weights": self.weights, "Strata": self.strata}
+        if self.cluster is not None and self.labels is not None and self.is_two_level:
+            facts["Clusters"] = f"{len(self.labels):,} ({self.cluster})"
+        return {label: fact for label, fact in facts.items() if fact is not None}
+
+    @property
+    def described(self) -> dict[Hashable, tuple[str, str]]:
+        """The rows of its columns in the table of treatments."""
+        roles = {self.weights: "weights", self.cluster: "clusters", self.strata: "strata"}
+        uses = dict.fromkeys(self.predictors, "a predictor")
+        uses |= dict.fromkeys(self.identifiers, "random intercepts" if self.is_two_level else "")
+        return {name: (roles[name], use) for name, use in uses.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        notes: list[str] = []
+        if self.is_found:
+            use = "its rows were imputed as clusters."
+            if not self.is_two_level:
+                use = (
+                    "it marks clusters, which this method does not model. An analysis that allows "
+                    "for them needs an imputer that does, such as the default one."
+                )
+            notes.append(
+                f"{str(self.cluster)!r} is an identifier that repeats, so {use}"
+                + remedy("If the rows are independent, use {cluster}.", cluster=False)
+            )
+        if self.own:
+            notes.append(f"One value in each cluster: {listing(self.own, 20)}.")
+        return notes
+
+
+def _labels(keys: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(keys.astype(object))
