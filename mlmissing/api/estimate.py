@@ -7,9 +7,10 @@ from typing import Any, overload
 import numpy as np
 
 from mlmissing.api.advice import advising
-from mlmissing.api.inputs import NO_MODEL, Request, prepare, require_model
+from mlmissing.api.inputs import Request, require_model, run_on
 from mlmissing.api.pooled_estimate import estimate_pooled
 from mlmissing.data.dataset import Data
+from mlmissing.data.design import DesignNames
 from mlmissing.data.frames import Names
 from mlmissing.errors import CollinearError, ConvergenceError, OptionError
 from mlmissing.imputation.result import Imputations
@@ -20,6 +21,7 @@ from mlmissing.parallel import single_threaded_blas, threads
 from mlmissing.registry import get_estimator
 from mlmissing.results.estimate import Estimate
 from mlmissing.sem.specification.defaults import Conventions
+from mlmissing.sem.specification.model import Model
 from mlmissing.sem.syntax.parser import parse
 
 SPARSE_SHARES = (0.1, 0.25, 0.5)
@@ -43,6 +45,9 @@ def estimate(
     group_order: Sequence[Hashable] | None = None,
     equal: Sequence[str] | str = (),
     partial: Sequence[str] | str = (),
+    weights: Hashable = None,
+    cluster: Hashable = None,
+    strata: Hashable = None,
     columns: Names = None,
     exclude: Names = None,
     na_values: Any = None,
@@ -74,6 +79,11 @@ def estimate(
         The groups' order, if it is not that of their first appearance.
     equal, partial
         The kinds of parameter that the groups share, such as "loadings", and the exceptions.
+    weights, strata
+        The columns that hold the rows' sampling weights, and the strata that they were drawn in.
+    cluster
+        The column that says which rows belong together, as pupils do in a school. The default is
+        an identifier that repeats, if there is one. False says that the rows are independent.
     columns, exclude
         The columns to use, and those to leave out. By default all that can be modelled are used.
         Excluded columns are taken out of a `model` too.
@@ -108,20 +118,25 @@ def estimate(
     require_model(model, auxiliary, growth, std_lv)
     if group_order is not None and group is None and not isinstance(data, list | tuple):
         raise OptionError(mention("{group_order} needs {group}."))
-    request = NO_MODEL
+    request = Request(design=DesignNames(weights, cluster, strata))
     if is_modelled or equal or partial or group_order is not None:
         check_value("group_order", group_order, list | tuple | None)
         syntax = None if model is None else parse(model)
         conventions = _conventions(growth, std_lv, equal, partial)
-        request = Request(syntax, auxiliary, group, group_order, conventions).excluding(exclude)
+        request = Request(syntax, auxiliary, group, group_order, conventions, request.design)
+        request = request.excluding(exclude)
 
-    def fit(table: Any, columns: Names = None, exclude: Names = None) -> Estimate:
-        dataset, bound = prepare(estimator, table, request, columns, exclude, na_values)
-        if bound or columns is not None or options.get("max_iter"):
-            return estimator.run(dataset, **options, **({"model": bound} if bound else {}))
-        return _setting_sparse_columns_aside(
-            lambda chosen: estimator.run(chosen, **options), dataset
-        )
+    def fit(
+        table: Any, columns: Names = None, exclude: Names = None, request: Request = request
+    ) -> Estimate:
+        def run(dataset: Data, bound: Model | None) -> Estimate:
+            if bound or columns is not None or options.get("max_iter"):
+                return estimator.run(dataset, **options, **({"model": bound} if bound else {}))
+            return _setting_sparse_columns_aside(
+                lambda some: estimator.run(some, **options), dataset
+            )
+
+        return run_on(estimator, run, table, request, columns, exclude, na_values)
 
     given = [*options, *["model"] * is_modelled]
     advice = advising(_OWN_OPTIONS, estimator, given, data, exclude)

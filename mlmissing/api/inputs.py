@@ -1,9 +1,9 @@
 """From a user's rows, partitions or summary statistics, to a dataset and a model for it."""
 
 import inspect
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ import pandas as pd
 from mlmissing.arrays import Ints
 from mlmissing.data.columns import NotModelledError, check_spellings, distinct_values
 from mlmissing.data.dataset import Data, Dataset
-from mlmissing.data.frames import Names, as_frame, find_columns, is_dask, select
+from mlmissing.data.design import DesignError, DesignNames, SamplingDesign
+from mlmissing.data.design_columns import read_design
+from mlmissing.data.frames import Names, as_frame, find_column, find_columns, is_dask, select
 from mlmissing.data.na_values import as_list
 from mlmissing.data.summaries import Moments, Summaries, variables_of
 from mlmissing.data.table import check_table
@@ -27,16 +29,20 @@ from mlmissing.sem.specification.defaults import Conventions
 from mlmissing.sem.specification.model import Grouping, Model, columns_for, specify
 from mlmissing.sem.syntax.parser import Syntax
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments that describe a model, before any data is looked at."""
+    """The arguments that describe a model and a design, before any data is looked at."""
 
     syntax: Syntax | None = None
     auxiliary: Names = None
     group: Hashable = None
     group_order: Sequence[Hashable] | None = None
     conventions: Conventions = field(default_factory=Conventions)
+    design: DesignNames = field(default_factory=DesignNames)
+    """As the user gave it, so its cluster may be False."""
 
     def excluding(self, exclude: Names) -> "Request":
         """Take excluded columns out of the model, as the advice on redundant ones requires."""
@@ -71,9 +77,6 @@ class Request:
         return specify(data, self.syntax, self.conventions, grouping, notes)
 
 
-NO_MODEL = Request()
-
-
 def require_model(model: str | None, auxiliary: Names, growth: bool, std_lv: bool) -> None:
     if model is None and (auxiliary is not None or growth or std_lv):
         raise OptionError(
@@ -103,6 +106,25 @@ def peers(method: Method, kind: type[Data]) -> list[Method]:
     return [each for each in methods if each.kind == method.kind and takes(each, kind)]
 
 
+def run_on(
+    method: Method,
+    run: Callable[[Data, Model | None], T],
+    data: Any,
+    request: Request,
+    columns: Names,
+    exclude: Names,
+    na_values: Any,
+) -> T:
+    """`run` on the prepared data. A method may do without a cluster that was only guessed."""
+    dataset, model = prepare(method, data, request, columns, exclude, na_values)
+    try:
+        return run(dataset, model)
+    except DesignError as error:
+        if not dataset.design.is_guessed:
+            raise
+        return run(dataset.with_design(dataset.design.without_guess(error.message)), model)
+
+
 def prepare(
     method: Method, data: Any, request: Request, columns: Names, exclude: Names, na_values: Any
 ) -> tuple[Data, Model | None]:
@@ -119,39 +141,56 @@ def prepare(
         if not takes(method, kind):
             raise needs_rows(method.name)
         return _from_partitions(Source.of(data, na_values), request, columns, exclude)
-    if request.syntax is None and request.group is None:
-        dataset = Dataset.from_table(check_table(data, columns, exclude, na_values))
-        return dataset, request.bind(dataset, None, [])
-    return _from_rows(as_frame(data, na_values), request, columns, exclude)
+    return _from_rows(as_frame(data, na_values), request, columns, exclude, na_values)
 
 
 def _from_rows(
-    frame: pd.DataFrame, request: Request, columns: Names, exclude: Names
+    frame: pd.DataFrame, request: Request, columns: Names, exclude: Names, na_values: Any
 ) -> tuple[Data, Model | None]:
-    chosen = select(frame, columns, exclude)
-    variables = request.variables(chosen)
-    if request.group is None:
-        dataset = Dataset.from_table(check_table(chosen, variables))
+    group = find_column(frame, request.group, option("group"))
+    variables = request.syntax and request.variables(select(frame, columns, exclude))
+    named = variables or find_columns(frame, columns, option("columns"))
+    design = read_design(frame, *request.design, variables=[*named, group])
+    kept, notes = np.ones(len(frame), np.bool_), []
+    if design.weights is not None and not (kept := design.weights > 0).all():
+        notes.append(_left_out(int((~kept).sum()), "whose weight is 0"))
+    if group is not None:
+        labels, codes = _group_codes(frame[group][kept])
+        notes += _placed(group, labels, int((codes < 0).sum()))
+        kept[kept.copy()], codes = codes >= 0, codes[codes >= 0]
+    if notes:
+        frame, design = frame[kept], replace(design.take(kept), notes=(*design.notes, *notes))
+    if variables is not None:
+        columns, exclude = variables, None
+    elif apart := _apart(design.names, group, named):
+        exclude = [*find_columns(frame, exclude, option("exclude")), *apart]
+    table = check_table(frame, columns, exclude, na_values, is_blanked=True)
+    dataset = Dataset.from_table(table, design=design)
+    if design.weights is not None:
+        dataset = dataset.with_design(dataset.design.normalised())
+    if group is None:
         return dataset, request.bind(dataset, None, [])
-    name = _group_column(frame, request.group)
-    labels, codes = _group_codes(frame[name])
-    notes = _placed(name, labels, int((codes < 0).sum()))
-    chosen = chosen.drop(columns=[name], errors="ignore")[codes >= 0]
-    table = check_table(chosen, variables or (None if columns is None else chosen.columns))
-    codes = codes[codes >= 0][~np.isnan(table.numbers).all(axis=1)]
-    dataset = Dataset.from_table(table)
-    return dataset, request.bind(dataset, _grouping(labels, codes, request.group_order), notes)
+    codes = codes[~np.isnan(table.numbers).all(axis=1)]
+    return dataset, request.bind(dataset, _grouping(labels, codes, request.group_order), [])
+
+
+def _apart(design: DesignNames, group: Hashable, named: list[Hashable]) -> list[Hashable]:
+    """The columns that are no variables. Weights and strata can be, if the user names them."""
+    others = [name for name in (design.weights, design.strata) if name not in named]
+    return [name for name in (group, design.cluster, *others) if name is not None]
 
 
 def _from_partitions(
     source: Source, request: Request, columns: Names, exclude: Names
 ) -> tuple[Data, Model | None]:
+    if any(request.design):
+        raise needs_rows("A design")
     chosen = select(source.header, columns, exclude)
     variables = request.variables(chosen)
     labels: list[Hashable] = []
     grouping, notes = None, []
     if request.group is not None:
-        name = _group_column(source.header, request.group)
+        name = find_column(source.header, request.group, option("group"))
         found = tally(source, [name])[name]
         if found.unreadable or found.is_cut_short:
             reason = found.unreadable or f"a column of over {MOST_DISTINCT:,} values"
@@ -174,6 +213,8 @@ def _from_moments(
         raise DataError("Give summary statistics as a list of mm.Moments, and nothing else.")
     if request.group is not None:
         raise OptionError("Summary statistics have no column to group by: use Moments(group=...).")
+    if any(request.design):
+        raise DesignError(mention("{weights}, {cluster} and {strata} need the rows themselves."))
     observed = [variables_of(each) for each in moments]
     everything = pd.DataFrame(columns=list(dict.fromkeys(n for names in observed for n in names)))
     chosen = select(everything, columns, exclude)
@@ -188,19 +229,16 @@ def _from_moments(
     return dataset, request.bind(dataset, grouping, [])
 
 
-def _group_column(frame: pd.DataFrame, group: Hashable) -> Hashable:
-    if len(found := find_columns(frame, group, option("group"))) != 1:
-        raise OptionError(option("group") + " takes one column. Combine several into one first.")
-    return found[0]
-
-
 def _placed(name: Hashable, labels: list[Hashable], n_unplaced: int) -> list[str]:
     """Check that some rows have a group, and give a note on those that have none."""
     if not labels:
         raise DataError(f"{str(name)!r} cannot define groups: it is empty.")
     check_spellings({name: labels})
-    note = f"Left out: {counted(n_unplaced, 'row')} with no value of {str(name)!r}."
-    return [Note(note, kind=NoteKind.ROWS_LEFT_OUT)] if n_unplaced else []
+    return [_left_out(n_unplaced, f"with no value of {str(name)!r}")] if n_unplaced else []
+
+
+def _left_out(n_rows: int, which: str) -> str:
+    return Note(f"Left out: {counted(n_rows, 'row')} {which}.", kind=NoteKind.ROWS_LEFT_OUT)
 
 
 def _group_codes(cells: "pd.Series[Any]") -> tuple[list[Hashable], Ints]:

@@ -1,9 +1,11 @@
 """`mm.mcar_test`."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from mlmissing.api.advice import advising
-from mlmissing.api.inputs import NO_MODEL, prepare
+from mlmissing.api.inputs import Request, run_on
+from mlmissing.data.design import DesignNames
 from mlmissing.data.frames import Names
 from mlmissing.options import check_options, options_of
 from mlmissing.parallel import single_threaded_blas, threads
@@ -15,6 +17,9 @@ def mcar_test(
     data: Any,
     method: str = "little",
     *,
+    weights: Hashable = None,
+    cluster: Hashable = None,
+    strata: Hashable = None,
     columns: Names = None,
     exclude: Names = None,
     na_values: Any = None,
@@ -29,6 +34,8 @@ def mcar_test(
         A table, or a list of `Moments`.
     method
         A test that `mm.available()` lists.
+    weights, cluster, strata
+        The columns that hold the sampling design, as for `mm.estimate`.
     columns, exclude
         The columns to use, and those to leave out. By default all that can be modelled are used.
     na_values
@@ -51,7 +58,15 @@ def mcar_test(
     """
     test, own = get_mcar_test(method), tuple(options_of(mcar_test))
     check_options(method, test.run, options, own)
+    request = Request(design=DesignNames(weights, cluster, strata))
     with threads(n_jobs), single_threaded_blas(), advising(own, test, options, data, exclude):
-        dataset, _ = prepare(test, data, NO_MODEL, columns, exclude, na_values)
-        result: McarResult = test.run(dataset, **options)
+        result: McarResult = run_on(
+            test,
+            lambda rows, _: test.run(rows, **options),
+            data,
+            request,
+            columns,
+            exclude,
+            na_values,
+        )
     return result

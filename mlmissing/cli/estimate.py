@@ -16,6 +16,7 @@ from mlmissing.cli.shared import (
     reads_a_table,
     runs_a_method,
     show,
+    takes_a_design,
     write_parameters,
 )
 
@@ -24,6 +25,7 @@ from mlmissing.cli.shared import (
 @reads_a_table
 @runs_a_method(None)
 @takes_a_model
+@takes_a_design
 @chooses_columns
 @output_flag
 @json_flag

@@ -12,12 +12,14 @@ from mlmissing.cli.shared import (
     reads_a_table,
     runs_a_method,
     show,
+    takes_a_design,
 )
 
 
 @click.command()
 @reads_a_table
 @runs_a_method("little")
+@takes_a_design
 @chooses_columns
 @json_flag
 def mcar(data: Any, method: str, settings: dict[str, Any], as_json: bool, **flags: Any) -> None:

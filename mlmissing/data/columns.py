@@ -79,6 +79,11 @@ def is_number(dtype: Any) -> bool:
     return dtype.kind in "iuf"
 
 
+def is_date(value: object) -> bool:
+    """Whether a cell is written like a date."""
+    return bool(_DATE.match(str(value)))
+
+
 def kind_of(cells: "pd.Series[Any]") -> Kind:
     """What a column's cells are stored as, whatever its dtype. Text counts as a category."""
     if str(cells.dtype).startswith("dictionary"):  # pandas does not infer Arrow's categories.
@@ -102,7 +107,7 @@ def read_column(cells: "pd.Series[Any]", chosen: bool) -> tuple[Column, Floats]:
         raise NotModelledError("a date or time" if kind == "date" else "complex")
     codes, distinct = distinct_values(cells)
     if kind != "boolean" and not isinstance(cells.dtype, pd.CategoricalDtype):
-        if distinct and all(_DATE.match(str(value)) for value in distinct):
+        if distinct and all(map(is_date, distinct)):
             raise NotModelledError("a date or time")
         if (numbers := _numbers(cells, codes, distinct)) is not None:
             return Column(cells.name), np.append(numbers, np.nan)[codes]

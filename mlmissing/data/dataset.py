@@ -5,8 +5,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.coding import Coding, encode
 from mlmissing.data.description import thin_pairs_note
-from mlmissing.data.design import SIMPLE, SamplingDesign
+from mlmissing.data.design import SIMPLE, SamplingDesign, ScoreSums
 from mlmissing.data.gaps import Gap, count_by_level, never_together, unseen_levels
 from mlmissing.data.table import Table, describe_unmodelled
 from mlmissing.errors import counted
@@ -121,6 +122,10 @@ class Data(ABC):
     def lay_out(self, layout: Layout) -> Any:
         """Hand the engine what it needs of these data. `passes_over` calls this."""
 
+    def score_sums(self, score: Callable[[Floats], Floats], size: int) -> ScoreSums:
+        """Sum `score(standardised rows)`, which has `size` numbers a row, as the design asks."""
+        return self.total(partial(self.design.score_sums, score, size))
+
     @property
     def names(self) -> tuple[Hashable, ...]:
         """The variables: a column's own label, or `column[level]`."""
@@ -136,13 +141,17 @@ class Data(ABC):
         """Each variable's observed standard deviation."""
         return self.coding.scale
 
+    @property
+    def observed_weights(self) -> Floats:
+        """The total weight of the rows that observe each variable."""
+        if self.design.weights is None:
+            return np.diag(self.pair_counts)
+        return self.design.weights @ ~np.isnan(self.in_memory("Weighting").values)
+
     @cached_property
     def log_jacobian(self) -> float:
         """Subtract this from a standardised log-likelihood to have it in the user's units."""
-        counts = np.diag(self.pair_counts)
-        if self.design.weights is not None:
-            counts = self.design.weights @ ~np.isnan(self.in_memory("Weighting").values)
-        return float(counts @ np.log(self.scale))
+        return float(self.observed_weights @ np.log(self.scale))
 
     @cached_property
     def unlinked(self) -> Bools:
@@ -157,6 +166,12 @@ class Data(ABC):
         index = pd.RangeIndex(len(values))
         return Dataset(values, group_rows(np.isnan(values)), self.coding, index)
 
+    def with_design(self, design: SamplingDesign) -> Self:
+        """The same rows under another `design`. Call it before anything is fitted to them."""
+        other = copy(self)
+        vars(other)["design"] = design
+        return other
+
     def remember(self, derive: Callable[[Self], T]) -> T:
         """`derive(self)`, computed once: for what every imputation of the same rows needs."""
         remembered = vars(self).setdefault("_remembered", {})
@@ -166,7 +181,7 @@ class Data(ABC):
 
     def notes(self) -> list[str]:
         """What any summary should say about the table."""
-        notes: list[str] = []
+        notes = list(self.design.notes)
         if self.unmodelled:
             text = f"Not modelled: {describe_unmodelled(dict(self.unmodelled))}."
             notes.append(Note(text, kind=NoteKind.NOT_MODELLED))

@@ -75,9 +75,9 @@ class SamplingDesign:
     names: DesignNames = field(default_factory=DesignNames)
     """With strata and no `names.cluster`, each row is a cluster of its own."""
     is_guessed: bool = False
-    """Whether the cluster was found in the table. The user then gave no part of the design."""
+    """Whether the cluster was found in the table, and not given."""
     notes: tuple[str, ...] = ()
-    """What a summary should say about it."""
+    """What a summary should say about it. Any note on a guess comes first."""
 
     @classmethod
     def of(
@@ -130,18 +130,35 @@ class SamplingDesign:
             "Clusters": (cluster, f"{n_clusters:,} ({cluster})"),
             "Strata": (strata, f"{n_strata:,} ({strata})"),
         }
-        return {label: text for label, (name, text) in lines.items() if name is not None}
+        shown = {label: text for label, (name, text) in lines.items() if name is not None}
+        return shown and shown | {"Design df": self.df}
 
     def require_simple(self, what: str) -> None:
         """Refuse weights and clusters on behalf of `what`, which would ignore them."""
         if not self.is_simple:
             raise DesignError(what + " cannot allow for weights, clusters or strata.")
 
+    def without_guess(self, reason: str) -> "SamplingDesign":
+        """The design less its guessed cluster, with a note that gives the `reason`."""
+        note = (
+            f"The rows seem to be clustered by {str(self.names.cluster)!r}, but are treated as "
+            "independent, so errors and p-values may be too small. " + reason
+        )
+        names, notes = self.names._replace(cluster=None), (note, *self.notes[1:])
+        return replace(
+            self, clusters=None, strata=SIMPLE.strata, names=names, is_guessed=False, notes=notes
+        )
+
     def take(self, kept: Bools | Ints | slice) -> "SamplingDesign":
         """The design of some of the rows."""
         weights = None if self.weights is None else self.weights[kept]
         clusters = None if self.clusters is None else self.clusters[kept]
         return replace(self, weights=weights, clusters=clusters)
+
+    def normalised(self) -> "SamplingDesign":
+        """With weights that average 1, so that a likelihood is on the scale of the rows."""
+        weights = self.weights
+        return self if weights is None else replace(self, weights=weights / weights.mean())
 
     def score_sums(self, score: Callable[[Floats], Floats], size: int, values: Floats) -> ScoreSums:
         """Sum `score(rows)`, which has `size` numbers for each row, over the rows of `values`."""

@@ -51,9 +51,13 @@ def check_table(
     na_values: Any = None,
     *,
     wanted: Names = None,
+    is_blanked: bool = False,
 ) -> Table:
-    """A column that cannot be modelled is an error only if `columns` or `wanted` names it."""
-    frame = as_frame(data, na_values)
+    """A column that cannot be modelled is an error only if `columns` or `wanted` names it.
+
+    If `data` came from `as_frame` and so `is_blanked`, `na_values` serves only the messages.
+    """
+    frame = data if is_blanked else as_frame(data, na_values)
     selected = select(frame, columns, exclude)
     names: Sequence[Hashable] = selected.columns.tolist()
     if ".imp" in (names if selected is frame else frame) and frame[".imp"].nunique() > 1:

@@ -103,7 +103,8 @@ class MomentEstimate(Estimate):
     def summary(self, *, whole: bool = False) -> Summary:
         """Means, SDs and a small matrix of correlations, or with `whole`, every parameter."""
         p, notes = len(self.data.names), [*self.notes, *self.data.notes(), *self._gap_notes()]
-        facts = {"Rows": self.nobs, "Patterns": self.data.n_patterns, **self.facts}
+        facts = {"Rows": self.nobs, "Patterns": self.data.n_patterns}
+        facts |= {**self.data.design.settings, **self.facts}
         if not np.isnan(self.loglik):
             facts["Log-likelihood"] = self.loglik
         if self.convergence:
@@ -130,6 +131,10 @@ class MomentEstimate(Estimate):
                 ["estimate", "se"][: table.shape[1]]
             ]
         return Summary(self.title, facts, tables, notes)
+
+    @property
+    def _reference_df(self) -> float:
+        return self._sampling.df
 
     @property
     def _further_params(self) -> Mapping[str, float]:

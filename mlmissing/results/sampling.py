@@ -8,7 +8,7 @@ import numpy as np
 
 from mlmissing.arrays import Floats
 from mlmissing.data.dataset import Data
-from mlmissing.data.design import SIMPLE, SamplingDesign, ScoreSums
+from mlmissing.data.design import SIMPLE, DesignError, SamplingDesign, ScoreSums
 from mlmissing.errors import ConvergenceError, OptionError
 from mlmissing.notes import mention, option
 from mlmissing.options import Rule, Seed, seed_sequence
@@ -30,11 +30,14 @@ class Sampling(NamedTuple):
         A phrase that says where it came from, such as "observed information".
     draws : ndarray or None
         The estimates in each bootstrap sample, if that is the source.
+    df : float
+        The degrees of freedom of Wald statistics: the design's, or infinite if it has none.
     """
 
     cov: Floats
     source: str
     draws: Floats | None = None
+    df: float = np.inf
 
 
 def uses_sandwich(data: Data, se: Errors) -> bool:
@@ -82,19 +85,21 @@ def sampling_covariance(
     if uses_sandwich(data, se) and influence:
         if not data.has_rows:
             data.in_memory(option("se", se))
-        return partial(_sandwich, influence)
+        return partial(_sandwich, influence, data.design.df)
     if se == "information" and data.design.is_simple and information:
         return partial(_observed, information)
-    design = "" if data.design.is_simple else " for weighted or clustered rows"
-    raise OptionError("This method cannot give " + option("se", se) + f"{design}.")
+    problem = "This method cannot give " + option("se", se)
+    if data.design.is_simple:
+        raise OptionError(problem + ".")
+    raise DesignError(problem + " for weighted or clustered rows.")
 
 
 def _observed(information: Callable[[], Floats]) -> Sampling:
     return Sampling(information(), "observed information")
 
 
-def _sandwich(influence: Callable[[], ScoreSums]) -> Sampling:
-    return Sampling(influence().covariance, "robust sandwich")
+def _sandwich(influence: Callable[[], ScoreSums], df: float) -> Sampling:
+    return Sampling(influence().covariance, "robust sandwich", df=df)
 
 
 def bootstrap(
@@ -128,4 +133,4 @@ def bootstrap(
     draws = np.array([outcome for outcome in outcomes if isinstance(outcome, np.ndarray)])
     failed = f" ({len(failures)} more failed)" if failures else ""
     source = f"{len(draws):,} bootstrap samples{failed}, seed {seed.entropy}"
-    return Sampling(np.atleast_2d(np.cov(draws, rowvar=False)), source, draws)
+    return Sampling(np.atleast_2d(np.cov(draws, rowvar=False)), source, draws, design.df)

@@ -94,7 +94,7 @@ class _SingularErrors(_Errors):
         at, widen = self.fit.normal, congruence(self.fit.basis.slopes.T)
         directions = natural(at, *unpack(widen.T @ self._of_basis(), len(at.mean)))
         score = partial(self.fit.scores, directions)
-        return self.data.total(partial(self.data.design.score_sums, score, len(directions)))
+        return self.data.score_sums(score, len(directions))
 
     def _of_basis(self) -> Floats:
         matrix = passes_over(self.data).total(self.fit.information)

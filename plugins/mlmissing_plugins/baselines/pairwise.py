@@ -90,8 +90,9 @@ def _fit(data: Dataset, model: Model) -> Estimate:
     sizes = np.array([int(pairs.counts.min()) for pairs in groups])
     covs = np.array([pairs.cov for pairs in groups])
     summaries = Summaries(sizes, means, covs, data.coding, data.unmodelled)
+    notes = (*model.notes, *data.design.notes, ASSUMES, AS_IF)
     grouping = model.grouping and model.grouping._replace(of_row=each)
-    model = replace(model, grouping=grouping, notes=(*model.notes, ASSUMES, AS_IF))
+    model = replace(model, grouping=grouping, notes=notes)
     return fit_model(FullInformation, TITLE, summaries, model)
 
 
