@@ -26,7 +26,9 @@ from mlmissing.sem.syntax.parser import parse
 
 SPARSE_SHARES = (0.1, 0.25, 0.5)
 """Columns that no more than this share of the rows observe may be set aside, sparsest first."""
-TOO_SPARSE = "observed in so few rows that no maximum of the likelihood can be found"
+RARE_LEVEL = 5
+"""So may a category with a level that fewer rows than this have."""
+TOO_SPARSE = "observed in so few rows, in all or at some level, that no maximum can be found"
 
 
 @overload
@@ -150,19 +152,29 @@ _OWN_OPTIONS = tuple(options_of(estimate))
 
 
 def _setting_sparse_columns_aside(run: Callable[[Data], Estimate], data: Data) -> Estimate:
-    """If no maximum is found, try without the few columns that are mostly holes."""
+    """If no maximum is found, try without the few columns that are mostly holes or rare levels."""
     try:
         return run(data)
     except CollinearError:
         raise
     except ConvergenceError:
-        shares = np.array([column.n_observed for column in data.coding.columns]) / data.nobs
-        sets = dict.fromkeys(tuple(np.flatnonzero(shares <= most)) for most in SPARSE_SHARES)
-        for sparse in sets:
-            if data.has_rows and 0 < len(sparse) <= len(shares) / 2:
-                with suppress(ConvergenceError):
-                    return run(data.without(list(map(int, sparse)), TOO_SPARSE))
+        for sparse in _sparse_sets(data) if data.has_rows else ():
+            with suppress(ConvergenceError):
+                return run(data.without(sparse, TOO_SPARSE))
         raise
+
+
+def _sparse_sets(data: Data) -> list[tuple[int, ...]]:
+    """Sets of columns to try without, each of which leaves half of the columns or more."""
+    coding = data.coding
+    counts = np.array([column.n_observed for column in coding.columns])
+    levels = [coding.center[coding.variables(c)] for c in range(len(counts))]
+    rarest = np.rint(counts * [min(*shares, 1 - shares.sum()) for shares in levels])
+    has_rare = (rarest < RARE_LEVEL) & [bool(column.levels) for column in coding.columns]
+    sparse = [counts <= share * data.nobs for share in SPARSE_SHARES]
+    masks = [*sparse, has_rare, *(has_rare | each for each in sparse)]
+    sets = dict.fromkeys(tuple(np.flatnonzero(mask).tolist()) for mask in masks)
+    return [each for each in sets if 0 < len(each) <= len(counts) / 2]
 
 
 def _conventions(

@@ -13,7 +13,7 @@ import pandas as pd
 
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.frames import name_cell
-from mlmissing.data.na_values import NamedValues
+from mlmissing.data.na_values import MISSING_WORDS, NamedValues
 from mlmissing.errors import DataError, abridged, listing
 from mlmissing.notes import Note, remedy
 
@@ -152,9 +152,13 @@ def holes_of(cells: "pd.Series[Any]") -> Bools:
     if is_number(cells.dtype):  # An Arrow column can hold NaN as well as null.
         return np.isnan(cells.to_numpy(np.float64, na_value=np.nan))
     try:
-        return distinct_values(cells)[0] < 0
+        codes, distinct = distinct_values(cells)
     except NotModelledError:
         return cells.isna().to_numpy()
+    marks = _are_marks(distinct)
+    if marks.any() and not isinstance(cells.dtype, pd.CategoricalDtype) and _is_numeric(distinct):
+        codes[np.append(marks, False)[codes]] = -1
+    return codes < 0
 
 
 def read_like(cells: "pd.Series[Any]", column: Column) -> Floats:
@@ -164,7 +168,8 @@ def read_like(cells: "pd.Series[Any]", column: Column) -> Floats:
     codes, distinct = distinct_values(cells)
     known = places_among(column.levels, distinct) if column.levels else _as_numbers(distinct)
     numbers: Floats = np.append(known, np.nan)[codes]
-    if (strange := np.isnan(numbers) & (codes >= 0)).any():
+    is_strange = np.isnan(known) if column.levels else _are_words(distinct)
+    if (strange := np.append(is_strange, False)[codes]).any():
         at = int(strange.argmax())
         expected = "one of the levels that were fitted" if column.levels else "a number"
         raise DataError(f"{distinct[codes[at]]!r} is not {expected} ({name_cell(cells, at)}).")
@@ -236,7 +241,7 @@ def words_among_numbers(
     words = {}
     for cells in columns:
         distinct = distinct_values(cells)[1]
-        words[cells.name] = list(compress(distinct, np.isnan(_as_numbers(distinct))))
+        words[cells.name] = list(compress(distinct, _are_words(distinct)))
     names, first = list(words), columns[0]
     position = int(first.isin(words[first.name]).argmax())
     every = list(dict.fromkeys(chain(*words.values())))
@@ -271,14 +276,32 @@ def _as_numbers(values: list[Any]) -> Floats:
     return pd.to_numeric(text, errors="coerce").to_numpy(np.float64)
 
 
+def _are_marks(values: list[Any]) -> Bools:
+    return np.array([str(value).strip().lower() in MISSING_WORDS for value in values], np.bool_)
+
+
+def _are_words(values: list[Any]) -> Bools:
+    """Which values are neither numbers nor the usual marks for a missing one."""
+    return np.isnan(_as_numbers(values)) & ~_are_marks(values)
+
+
+def _is_numeric(values: list[Any]) -> bool:
+    """Whether these are numbers, perhaps with marks among them, and not codes such as 007."""
+    if _are_words(values).any() or (values and _are_marks(values).all()):
+        return False
+    return not any(re.match(DIGITS_AS_TEXT, str(value)) for value in values)
+
+
 def _numbers(cells: "pd.Series[Any]", codes: Ints, distinct: list[Any]) -> Floats | None:
     """The distinct values as numbers, if that is what the column holds."""
     is_word, text = np.isnan(_as_numbers(distinct)), list(map(str, distinct))
-    if not is_word.any():
-        is_code = any(map(re.compile(DIGITS_AS_TEXT).match, text))
-        return None if is_code else np.array(list(map(float, text)))
+    if distinct and is_word.all():
+        return None
+    if not _are_words(distinct).any():
+        numbers = [np.nan if word else float(t) for word, t in zip(is_word, text, strict=True)]
+        return np.array(numbers) if _is_numeric(distinct) else None
     share = is_word[codes[codes >= 0]].mean()
-    if is_word.all() or _are_levels(list(compress(text, is_word)), share, (~is_word).sum()):
+    if _are_levels(list(compress(text, is_word)), share, (~is_word).sum()):
         return None
     raise words_among_numbers([cells])
 

@@ -11,6 +11,8 @@ import pandas as pd
 Value = str | float
 Values = Value | Iterable[Value] | Mapping[str, Value | Iterable[Value]]
 EVERY_COLUMN = "*"
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", ".", "?", "null", "#n/a", "#null!", "<na>"})
+"""These need no naming in a file, or among the numbers of a frame's column."""
 
 
 class NamedValues(NamedTuple):

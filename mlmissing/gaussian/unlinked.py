@@ -6,7 +6,7 @@ from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.compiled import kernel, subkernel
 from mlmissing.gaussian.normal import invert_factor
 
-MOST_TURNS, MOST_WORK = 50, 10**8
+MOST_TURNS, MOST_WORK = 5, 10**8
 """A wide table gets fewer turns, as each costs p³. EM's later iterations finish the job."""
 
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlmissing.data.columns import DIGITS_AS_TEXT
+from mlmissing.data.na_values import MISSING_WORDS
 from mlmissing.errors import FileError
 from mlmissing.io.arrow import (
     ROW_NAMES,
@@ -23,7 +24,7 @@ from mlmissing.io.arrow import (
     each,
     has_long_integers,
 )
-from mlmissing.io.grid import MISSING_WORDS, NEEDS_QUOTES, Grid
+from mlmissing.io.grid import NEEDS_QUOTES, Grid
 from mlmissing.io.layout import check_first_rows, check_last_row
 from mlmissing.io.numbers import respell
 from mlmissing.io.options import Options

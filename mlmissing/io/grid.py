@@ -16,7 +16,6 @@ from mlmissing.errors import FileError, listing
 from mlmissing.io.arrow import any_match, each
 from mlmissing.notes import remedy
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "nan", ".", "?", "null", "#n/a", "#null!", "<na>"})
 NEEDS_QUOTES = r'[",;|\t\r\n]'
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 

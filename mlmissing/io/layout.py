@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from mlmissing.data.columns import LIMIT
+from mlmissing.data.na_values import MISSING_WORDS
 from mlmissing.errors import FileError, listing
-from mlmissing.io.grid import MISSING_WORDS, Grid, Row, looks_numeric
+from mlmissing.io.grid import Grid, Row, looks_numeric
 from mlmissing.io.options import Options
 from mlmissing.notes import remedy
 

@@ -92,11 +92,22 @@ def test_a_stray_word_is_never_a_level(cells, is_censored):
     assert ({"censored": ["z"]} in error.remedies) == is_censored
 
 
+@pytest.mark.parametrize("mark", [".", " ? ", "N/A", "null"])
+def test_a_file_mark_among_numbers_is_a_hole_but_among_levels_is_a_level(mark):
+    marked = BASE.assign(z=filled([*MEASURED[1:], mark]), g=filled(["cat", "dog", mark]))
+    clean = marked.assign(z=pd.to_numeric(marked["z"], errors="coerce"))
+    assert check_table(marked).columns[-1].n_observed == N
+    assert str(mm.describe(marked)) == str(mm.describe(clean))
+    ours, theirs = (mm.impute(each, "em") for each in (marked, clean))
+    pd.testing.assert_frame_equal(ours[0], theirs[0])
+    pd.testing.assert_frame_equal(ours.transform(marked.tail(1))[0], theirs[0].tail(1))
+
+
 @pytest.mark.parametrize("given", [None, ["?"]])
 def test_one_remedy_covers_every_column_and_spares_real_levels(given):
     frame = BASE.assign(
         a=filled([*MEASURED[2:], "other", "?"]),
-        b=filled([*MEASURED[1:], "."]),
+        b=filled([*MEASURED[1:], "*"]),
         g=filled(["Other", "cat", "dog"]),
     )
     codes, leaving_out, _ = refusal(frame, na_values=given).remedies

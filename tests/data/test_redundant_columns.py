@@ -186,6 +186,13 @@ def test_a_column_too_sparse_for_a_maximum_is_set_aside(partitioned):
     assert "'rare' (observed in so few rows" in fit.summary()
 
 
+def test_so_is_a_category_whose_rare_levels_leave_no_maximum():
+    table = with_holes(correlated(40, 6), 0.25).assign(maker=[*"abcdefghijklmnopqrst" * 2])
+    fit = mm.estimate(table)
+    assert_allclose(fit.params, mm.estimate(table, exclude="maker").params, atol=1e-6)
+    assert "'maker' (observed in so few rows" in fit.summary()
+
+
 @pytest.mark.parametrize("method", ["em", "fiml", "multigroup"])
 def test_it_is_refused_if_the_user_chose_it_and_the_advice_works(method):
     call = {"method": method, "columns": list(sparse())}
