@@ -11,7 +11,7 @@ import pandas as pd
 from mlmissing.arrays import Ints
 from mlmissing.data.columns import NotModelledError, check_spellings, distinct_values
 from mlmissing.data.dataset import Data, Dataset
-from mlmissing.data.design import DesignError, DesignNames, SamplingDesign
+from mlmissing.data.design import DesignError, DesignNames
 from mlmissing.data.design_columns import read_design
 from mlmissing.data.frames import Names, as_frame, find_column, find_columns, is_dask, select
 from mlmissing.data.na_values import as_list

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.arrays import Bools, Floats, Ints
-from mlmissing.data.columns import Column, NotModelledError, distinct_values, read_like
+from mlmissing.data.columns import Column, NotModelledError, distinct_values, is_number, read_like
 from mlmissing.data.design import SIMPLE, DesignNames, SamplingDesign
 from mlmissing.data.frames import find_column, name_cell
+from mlmissing.data.identifiers import guess_cluster
+from mlmissing.data.names import Hints, hint_of
 from mlmissing.errors import DataError, OptionError, counted, listing, located
 from mlmissing.notes import mention, option, remedy
 
@@ -34,10 +36,19 @@ def read_design(
     nested identifiers the outermost is taken, as errors need, or else the `innermost`.
     """
     names = design_names(frame, weights, cluster, strata)
-    if not names.columns:
-        return SIMPLE
-    row_weights = None if names.weights is None else read_weights(frame[names.weights])
     clusters = None if names.cluster is None else read_labels(frame[names.cluster], "cluster")
+    hints: Hints = {name: hint_of(name) for name in frame.columns.tolist()}
+    hints |= {name: "measurement" for name in (*variables, *names) if name in hints}
+    guess, notes = None, list[str]()
+    if cluster is None and strata is None:
+        guess, notes = guess_cluster(frame, hints, innermost)
+        if guess:
+            names, clusters = names._replace(cluster=guess.name), guess.of_row
+    if weights is None and "weight" in hints.values():
+        notes += _unused_weights(frame, hints)
+    if not names.columns:
+        return SamplingDesign(notes=tuple(notes)) if notes else SIMPLE
+    row_weights = None if names.weights is None else read_weights(frame[names.weights])
     of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")
     if of_row is not None:
         _require_two_clusters(frame[names.strata], of_row, clusters)
@@ -47,7 +58,8 @@ def read_design(
             + remedy("If the rows are independent, use {cluster}.", cluster=False)
         )
     design = SamplingDesign.of(row_weights, clusters, of_row)
-    return replace(design, names=names, notes=tuple(_cautions(design)))
+    notes += cautions(design)
+    return replace(design, names=names, is_guessed=guess is not None, notes=tuple(notes))
 
 
 def design_names(frame: pd.DataFrame, weights: Any, cluster: Any, strata: Any) -> DesignNames:
@@ -112,8 +124,18 @@ def _require_two_clusters(cells: "pd.Series[Any]", strata: Ints, clusters: Ints 
         )
 
 
-def _cautions(design: SamplingDesign) -> list[str]:
-    if design.clusters is None or design.df >= FEW_DF:
+def _unused_weights(frame: pd.DataFrame, hints: Hints) -> list[str]:
+    """A note on the columns that are named like a sampling weight."""
+    found = [name for name in hints if hints[name] == "weight" and is_number(frame[name].dtype)]
+    if not found:
+        return []
+    verb = "is named like a sampling weight" if len(found) == 1 else "are named like weights"
+    advice = remedy("If the sample needs weighting, use {weights}.", weights=found[0])
+    return [f"{listing(found)} {verb}, but every row counts equally here." + advice]
+
+
+def cautions(design: SamplingDesign) -> list[str]:
+    if design.df >= FEW_DF:
         return []
     return [
         f"The design has only {counted(int(design.df), 'degree')} of freedom, so errors that "

@@ -1,0 +1,52 @@
+"""What a column's name suggests that it holds."""
+
+import re
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+Hint: TypeAlias = Literal["identifier", "unit", "place", "weight", "time", "measurement"]
+Hints: TypeAlias = dict[Hashable, Hint | None]
+
+_PERSON = "subj|subject|participant|patient|respondent|person|individual|pupil|student|cluster|psu"
+_UNIT = (
+    "sch|school|class|classroom|teacher|tch|family|fam|household|hh|litter|clinic|hospital|centre"
+    "|center|site|firm|company|village|child|mother|animal|rat"
+    "|chick|cow|pig|dog|mouse|plot|tree|doctor|therapist|interviewer|rater|couple|dyad|pair|team"
+)
+_PLACE = "town|city|county|district|region|province|state|country"
+_PATTERNS: dict[Hint, str] = {
+    "identifier": (
+        rf"(.* )?(id|ident|identifier)|id ({_PERSON}|{_UNIT})|{_PERSON}|seqn|pidp|mrn"
+        rf"|({_PERSON}|{_UNIT}|id|case|sub|usubj|pat|pt|resp|p|s) ?(id|no|nr|num|number|code)"
+    ),
+    # These words name a unit, or else measure something: 'school' can be years of schooling.
+    "unit": rf"({_UNIT})( ?name)?",
+    "place": rf"({_PLACE})( ?(name|code|id))?",
+    # A bare 'weight' is a body's.
+    "weight": (
+        r"(.* )?(sampl(e|ing)|samp|survey|svy|design|person|per|household|hh|case|analysis|raked"
+        r"|raking|pop|fnl|[ps]|an|psp|llcp|fstu) ?(weight|wt|wgt|wght)s?( .*)?"
+        r"|weights|dweight|pw|ipw|final ?(wt|wgt)|tot ?wgt( .*)?|wt ?(mec|int|ss|fa|finl|supp).*"
+    ),
+    "time": (
+        r"t|(.* )?(time|timepoint|wave|a?visit(num|n)?|occasion|session|period|round|year|yr"
+        r"|quarter|month|week|day|date|hour|minute|trial|follow ?up)s?( .*)?"
+    ),
+    "measurement": (
+        r"(.* )?(age|score|size|count|n|num|number|total|rank|pop|population|strat(a|um))( .*)?"
+    ),
+}
+
+
+@lru_cache(maxsize=4096)
+def hint_of(name: Hashable) -> Hint | None:
+    """The first kind of name that this is, read as words, so that case and spacing do not count.
+
+    Examples
+    --------
+    >>> [hint_of(name) for name in ("schoolID", "visit_no", "birth.weight")]
+    ['identifier', 'time', None]
+    """
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", str(name))).lower()
+    return next((hint for hint, text in _PATTERNS.items() if re.fullmatch(text, words)), None)
