@@ -53,3 +53,11 @@ def incomplete_sample(rng, n, p, rate):
     values = rng.multivariate_normal(*random_moments(rng, p), size=n)
     values[rng.random((n, p)) < rate] = np.nan
     return values
+
+
+def whole_cluster(values, is_own, mean, within, between):
+    """A cluster's cells in one vector, its own variables only once, and that vector's moments."""
+    n, cells = len(values), values.copy()
+    cells[0, is_own], cells[1:, is_own] = np.fmax.reduce(values[:, is_own]), np.nan
+    cov = np.kron(np.eye(n), within) + np.kron(np.ones((n, n)), between)
+    return cells.ravel(), np.tile(mean, n), cov

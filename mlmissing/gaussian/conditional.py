@@ -93,15 +93,19 @@ def condition(values: Floats, normal: Normal) -> tuple[Floats, Floats]:
     """
     means, sds = np.array(values, order="C"), np.zeros(values.shape)
     runs, source = single_rows(means)
-    n_rows, n_cells = len(source), runs.first_cell[-1]
-    if not n_cells:
-        return means, sds
-    covariances = np.empty(runs.n_holes @ (runs.n_holes + 1) // 2)
-    extras = Extras(NO_EXTRAS.noise, np.empty(n_cells), np.empty(n_rows), covariances)
-    sums = np.zeros((2, len(normal.mean) + 1, runs.values.shape[1]))
-    sweep(runs, normal, 0, n_rows, n_rows, extras, sums)
-    _write_cells(runs, source, extras, means, sds)
+    if runs.first_cell[-1]:
+        _write_cells(runs, source, describe_holes(runs, normal), means, sds)
     return means, sds
+
+
+def describe_holes(runs: Runs, normal: Normal, noise: Floats = NO_EXTRAS.noise) -> Extras:
+    """The holes' conditional means, and each run's C and log det K_mm; with `noise`, only draws."""
+    n_runs, n_listed = len(runs.n_holes), runs.n_holes @ (runs.n_holes + 1) // 2
+    covariances = np.empty(0 if len(noise) else n_listed)
+    extras = Extras(noise, np.zeros(runs.first_cell[-1]), np.zeros(n_runs), covariances)
+    sums = np.zeros((2, len(normal.mean) + 1, runs.values.shape[1]))
+    sweep(runs, normal, 0, n_runs, n_runs, extras, sums)
+    return extras
 
 
 def empty_sums(rows: Rows, n_parts: int) -> Floats:

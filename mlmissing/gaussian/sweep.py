@@ -82,7 +82,7 @@ def sweep(
             scalars[1, lane] = 0.0 if drawing else weight if on_holes else -weight
             if filling:
                 extras.logdets[run + lane] = logdet
-        _invert(whitener, k, scalars, moments)
+        invert_lanes(whitener, k, scalars, moments)
         if len(extras.covariances):
             for lane in range(lanes):
                 for a in range(k):
@@ -106,6 +106,12 @@ def _factorise(matrix: Floats, block: Ints, k: int, whitener: Floats, logdet: Fl
         for b in range(a + 1):
             for lane in range(LANES):
                 whitener[a, b, lane] = matrix[block[a, lane], block[b, lane]]
+    factorise_lanes(whitener, k, logdet)
+
+
+@subkernel
+def factorise_lanes(whitener: Floats, k: int, logdet: Floats) -> None:
+    """The same in place, for blocks that are already in the lower triangle of `whitener`."""
     for a in range(k):
         for b in range(a + 1):
             rest = get(whitener, a, b)
@@ -139,7 +145,7 @@ def _scatter(moments: Floats, block: Ints, k: int, half: Floats) -> None:
 
 
 @subkernel
-def _invert(whitener: Floats, k: int, multiple: Floats, out: Floats) -> None:
+def invert_lanes(whitener: Floats, k: int, multiple: Floats, out: Floats) -> None:
     """Write the lower triangle of W′W, times `multiple[1]`."""
     for a in range(k):
         for b in range(a + 1):
@@ -150,7 +156,7 @@ def _invert(whitener: Floats, k: int, multiple: Floats, out: Floats) -> None:
 
 
 @subkernel
-def _whiten(whitener: Floats, k: int, vector: Floats) -> None:
+def whiten_lanes(whitener: Floats, k: int, vector: Floats) -> None:
     """vector ← W vector."""
     for a in range(k - 1, -1, -1):
         entry = repeat(0.0)
@@ -160,7 +166,7 @@ def _whiten(whitener: Floats, k: int, vector: Floats) -> None:
 
 
 @subkernel
-def _finish_solve(whitener: Floats, k: int, vector: Floats, moments: Floats, add: bool) -> None:
+def finish_solve(whitener: Floats, k: int, vector: Floats, moments: Floats, add: bool) -> None:
     """vector ← W′ vector, and if asked, moments += vector vector′."""
     for a in range(k):
         entry = repeat(0.0)
@@ -202,12 +208,12 @@ def _fill_holes(
                 for j in range(0, width, LANES):
                     products = products - get(normal.augmented, hole, j) * get(values, row, j)
                 vector[a, lane] = total(products)
-        _whiten(whitener, k, vector)
+        whiten_lanes(whitener, k, vector)
         for lane in range(lanes if drawing else 0):
             cell = runs.first_cell[run + lane] + turn * k
             for a in range(k if cell < runs.first_cell[run + lane + 1] else 0):
                 vector[a, lane] += extras.noise[cell + a]
-        _finish_solve(whitener, k, vector, moments, not filling)
+        finish_solve(whitener, k, vector, moments, not filling)
         for lane in range(lanes):
             row, cell = runs.first_row[run + lane] + turn, runs.first_cell[run + lane] + turn * k
             for a in range(k if turn < runs.n_rows[run + lane] else 0):
@@ -243,10 +249,10 @@ def _solve_observed(
             for a in range(k):
                 j = runs.columns[run + lane, first + a]
                 vector[a, lane] = runs.values[row, j] - runs.values[row, p] * normal.mean[j]
-        _whiten(whitener, k, vector)
+        whiten_lanes(whitener, k, vector)
         for a in range(k):
             distances = distances + get(vector, a, 0) * get(vector, a, 0)
-        _finish_solve(whitener, k, vector, moments, k > 0)
+        finish_solve(whitener, k, vector, moments, k > 0)
         for lane in range(lanes):
             constant = runs.values[runs.first_row[run + lane] + turn, p]
             for a in range(k):
