@@ -33,6 +33,11 @@ class Basis:
 
 def dependent_columns(columns: Floats) -> Bools:
     """Which columns take part in an exact linear relation."""
-    values, vectors = np.linalg.eigh(columns.T @ columns)
-    relations = vectors[:, values <= 1e-14 * len(values) * values[-1]]
-    return np.asarray(np.linalg.norm(relations, axis=1) > 1e-4)
+    products = columns.T @ columns
+    return singular_directions(products, 1e-14 * np.trace(products))
+
+
+def singular_directions(matrix: Floats, least: float) -> Bools:
+    """Which columns of a symmetric matrix take part in an eigenvalue of at most `least`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(np.linalg.norm(vectors[:, values <= least], axis=1) > 1e-4)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlmissing.arrays import Bools
 from mlmissing.data.columns import check_spellings, kind_of, levels_in_order
 from mlmissing.errors import DataError, LimitError, ModelError, advising_only, listing
-from mlmissing.regression.formula import Formula
+from mlmissing.regression.formula import Factor
 
 Cells = dict[tuple[Hashable, bool], "pd.Series[Any]"]
 """A formula's columns, by their label and by whether C() takes them as categories."""
@@ -16,22 +17,23 @@ Cells = dict[tuple[Hashable, bool], "pd.Series[Any]"]
 MOST_LEVELS = 1000
 
 
-def complete_rows(frame: pd.DataFrame, columns: Sequence[Hashable]) -> pd.DataFrame:
-    """These columns, without the rows that have a hole in any of them."""
+def complete_rows(
+    frame: pd.DataFrame, columns: Sequence[Hashable], among: Bools | bool = True
+) -> tuple[pd.DataFrame, Bools]:
+    """These columns, without the rows that have a hole in any of them, and which rows are kept."""
     if absent := [name for name in columns if name not in frame.columns]:
         raise DataError(f"Not every imputation has the same columns: one lacks {listing(absent)}.")
     rows = frame.loc[:, list(columns)]
-    complete = rows.notna().to_numpy().all(axis=1)
+    complete = rows.notna().to_numpy().all(axis=1) & among
     if not complete.any():
         raise DataError(f"No row has a value in all of {listing(columns)}.")
-    return rows if complete.all() else rows.iloc[np.flatnonzero(complete)]
+    return rows if complete.all() else rows.iloc[np.flatnonzero(complete)], complete
 
 
 class Columns:
-    """The columns that a formula uses, with one set of levels each in all the frames."""
+    """The columns that some factors use, with one set of levels each in all the frames."""
 
-    def __init__(self, formula: Formula, frames: Iterable[pd.DataFrame]) -> None:
-        factors = (factor for term in (formula.outcome, *formula.terms) for factor in term.factors)
+    def __init__(self, factors: Iterable[Factor], frames: Iterable[pd.DataFrame]) -> None:
         remaining = iter(frames)
         first = next(remaining)
         self._types: dict[tuple[Hashable, bool], Any] = {}
@@ -54,7 +56,12 @@ class Columns:
         self._types |= {key: _categories(levels, first[key[0]]) for key, levels in seen.items()}
 
     def of(self, frame: pd.DataFrame) -> Cells:
-        return {key: _converted(frame[key[0]], kind) for key, kind in self._types.items()}
+        types = self._types.items()
+        return {key: _converted(frame[key[0]], kind) for key, kind in types if key[0] in frame}
+
+    def levels_of(self, name: Hashable) -> list[Any]:
+        kind = self._types.get((name, True), self._types.get((name, False)))
+        return [] if kind is float else [False, True] if kind is bool else list(kind)
 
 
 def require_few_levels(name: Hashable, count: int) -> None:
@@ -83,6 +90,11 @@ def _converted(values: "pd.Series[Any]", kind: Any) -> "pd.Series[Any]":
         return pd.Series(values.to_numpy(dtype=kind), copy=False)
     codes, found = pd.factorize(values)
     positions = kind.get_indexer(pd.Index(list(found)))
+    if (positions < 0).any():
+        raise DataError(
+            f"{values.name!r} has the level {listing(found[positions < 0])}, which the model "
+            f"lacks. It has {listing(kind)}."
+        )
     # Coefficients are labelled with a level's repr, which for a bin or a date is hard to read.
     unreadable = isinstance(kind, pd.IntervalIndex | pd.DatetimeIndex)
     labels: Any = kind.astype(str) if unreadable else kind

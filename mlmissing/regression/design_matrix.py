@@ -2,107 +2,234 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mlmissing.arrays import Floats
+from mlmissing.data.columns import levels_in_order
+from mlmissing.data.design import SIMPLE, SamplingDesign
 from mlmissing.errors import DataError, LimitError, MlmissingError, ModelError, counted, listing
 from mlmissing.limits import require_memory
-from mlmissing.regression.columns import Cells, Columns, complete_rows
-from mlmissing.regression.factors import PatsyFactor
-from mlmissing.regression.formula import Formula
+from mlmissing.regression.columns import Cells, Columns
+from mlmissing.regression.expressions import Step
+from mlmissing.regression.factors import PatsyFactor, unboxed
+from mlmissing.regression.families import Family, events
+from mlmissing.regression.formula import Formula, Term
+from mlmissing.regression.functions import numbers
+from mlmissing.regression.likelihoods import Response
+from mlmissing.regression.names import CONTRASTS
 
 MOST_COEFFICIENTS = 5000
 
 
 class DesignMatrix(NamedTuple):
-    """The numbers that one regression is fitted to, with a column for each coefficient."""
+    """The numbers that one regression is fitted to, and how their rows were sampled.
+
+    `predictors` has a column of ones even where the family has no use for it, and `random` has
+    the columns of any random effects.
+    """
 
     predictors: Floats
-    outcome: Floats
-    offset: Floats
+    response: Response
+    random: Floats
+    design: SamplingDesign = SIMPLE
 
 
 class DesignBuilder:
-    """Turns each imputation into a design matrix, with a coding learnt once from them all.
+    """Turns each table into a design matrix, with a coding learnt once from them all.
 
-    Levels, centres and spline knots are shared, so that a coefficient means the same in each
-    imputation. Rows with a hole in any of the `needed` columns are left out.
+    Levels, centres, cut-points and knots are shared, so that a coefficient means the same in each
+    table. The tables have no holes.
 
     Attributes
     ----------
-    labels
-        The names of the coefficients.
+    labels, random_labels
+        The names of the columns of the predictors, and of the random effects.
     terms
-        The positions of each term's coefficients.
+        The positions of each term's columns.
     outcome_levels
         The categories of the outcome; none if it is a number.
+    event
+        The value that marks an event in a survival outcome.
     """
 
-    def __init__(
-        self, formula: Formula, frames: Sequence[pd.DataFrame], needed: Sequence[Hashable] = ()
-    ) -> None:
+    def __init__(self, formula: Formula, family: Family, frames: Sequence[pd.DataFrame]) -> None:
         import patsy
 
         self.formula = formula
-        self._needed = list(needed or formula.columns)
-        self._columns = Columns(formula, (complete_rows(f, self._needed) for f in frames))
+        self.has_intercept = formula.has_intercept or not family.takes_intercept
+        outcome = [_as_levels(formula.outcome) if family.has_levels else formula.outcome]
         offsets = [term for term in formula.terms if term.factors[0].function == "offset"]
-        estimated = [term for term in formula.terms if term.factors[0].function != "offset"]
+        sides = [
+            [Term(())] * self.has_intercept + [t for t in formula.terms if t not in offsets],
+            offsets,
+            [] if formula.survival else outcome,
+            [Term(())] * random.has_intercept + [*random.terms]
+            if (random := formula.random)
+            else [],
+        ]
+        self._survival = [PatsyFactor(part) for part in formula.survival or () if part]
+        used = [factor for side in sides for term in side for factor in term.factors]
+        self._columns = Columns([*used, *filter(None, formula.survival or ())], frames)
 
         def check_size() -> None:
             # This counts every level of a category, so it can be several times too high.
-            most = sum(prod(factor.width for factor in term.factors) for term in (*left, *right))
-            _require_few_coefficients(most // 10)
+            widths = (
+                prod(factors[f].width for f in term.factors) for side in sides for term in side
+            )
+            require_few_coefficients(sum(widths) // 10)
 
-        used = {factor for term in (formula.outcome, *formula.terms) for factor in term.factors}
         factors = {factor: PatsyFactor(factor, check_size) for factor in used}
-        left, right, fixed = (
-            [patsy.Term([factors[factor] for factor in term.factors]) for term in terms]
-            for terms in ([formula.outcome], estimated, offsets)
-        )
-        sides = [[patsy.INTERCEPT] * formula.has_intercept + right, left, fixed]
+        terms = [
+            [patsy.Term([factors[f] for f in term.factors]) for term in side] for side in sides
+        ]
 
         def chunks() -> Iterator[Cells]:
-            return (self._columns.of(complete_rows(frame, self._needed)) for frame in frames)
+            return map(self._columns.of, frames)
 
         # A NaN that a transformation makes must be reported, where patsy would drop its row.
         self._keep_nan = patsy.NAAction(NA_types=[])
         with _explained(formula):
             self._sides = patsy.design_matrix_builders(
-                sides, chunks, patsy.EvalEnvironment([]), self._keep_nan
+                terms, chunks, patsy.EvalEnvironment([]), self._keep_nan
             )
-        predictors, outcome, _ = self._sides
+            for part in self._survival:
+                part.learn(chunks)
+            self.event = self._event_code(frames) if formula.survival else None
+        predictors, _, left, effects = self._sides
         self.labels: list[str] = predictors.column_names
-        if not self.labels:
-            raise ModelError(f"The formula {formula.text!r} has nothing to estimate.")
-        _require_few_coefficients(len(self.labels))
+        self.random_labels: list[str] = effects.column_names
+        require_few_coefficients(len(self.labels))
         require_memory(5 * len(frames[0]) * len(self.labels), "The fit", "Use fewer terms.")
         spans = predictors.term_name_slices.items()
         self.terms = {name: list(range(span.start, span.stop)) for name, span in spans}
-        coding, *others = outcome.factor_infos.values()
-        self.outcome_levels = () if others else tuple(coding.categories or ())
-        if len(outcome.column_names) > 1 and not self.outcome_levels:
+        codings = list(left.factor_infos.values())
+        self.outcome_levels = tuple(codings[0].categories or ()) if len(codings) == 1 else ()
+        if len(left.column_names) > 1 and not self.outcome_levels:
             raise ModelError(f"The outcome {formula.outcome.name!r} must be a single column.")
+        self._is_smooth = {
+            factor: predictors.factor_infos[coded].type == "numerical" and not factor.has_jumps
+            for factor, coded in factors.items()
+            if coded in predictors.factor_infos
+        }
+        _check_outcome_coding(formula.outcome, family, frames[0])
 
-    def build(self, frame: pd.DataFrame, where: str) -> DesignMatrix:
-        """The complete rows as numbers. A categorical outcome is 1 at its last level."""
+    def build(
+        self, rows: pd.DataFrame, where: str, design: SamplingDesign = SIMPLE
+    ) -> DesignMatrix:
+        """One of the tables as numbers. A categorical outcome is the number of its level."""
+        predictors, offsets, outcome, random = self._matrices(self._sides, rows, where)
+        # Weights of mean 1 keep the information, and so the tolerances, on the scale of the rows.
+        weights = None if design.weights is None else design.weights / design.weights.mean()
+        response = Response(outcome, offsets.sum(axis=1), weights)
+        if groups := list(self.formula.groups):
+            codes = rows.groupby(groups, observed=True, sort=False).ngroup().to_numpy()
+            response = response._replace(groups=codes)
+        if self.formula.survival:
+            response = self._survival_times(response, rows, where)
+        else:
+            values = 1.0 * outcome.argmax(axis=1) if self.outcome_levels else outcome[:, 0]
+            response = response._replace(values=values)
+        return DesignMatrix(predictors, response, random, replace(design, weights=weights))
+
+    def predictors(self, rows: pd.DataFrame, where: str) -> tuple[Floats, Floats]:
+        """The predictors and the offset of any rows, which need no outcome."""
+        predictors, offsets = self._matrices(self._sides[:2], rows, where)
+        return predictors, offsets.sum(axis=1)
+
+    def levels_of(self, column: Hashable) -> list[Any]:
+        """A predictor's categories; none if it is a number."""
+        return self._columns.levels_of(column)
+
+    def is_smooth_in(self, column: Hashable) -> bool:
+        """Whether the predictors have a derivative by this column."""
+        return all(smooth for factor, smooth in self._is_smooth.items() if column in factor.columns)
+
+    def _matrices(self, sides: list[Any], rows: pd.DataFrame, where: str) -> list[Floats]:
         from patsy import build_design_matrices
 
-        rows = complete_rows(frame, self._needed)
+        filled = [side for side in sides if side.factor_infos]
         with _explained(self.formula):
-            built = build_design_matrices(self._sides, self._columns.of(rows), self._keep_nan)
-        predictors, outcome, offsets = map(np.asarray, built)
-        _require_finite(outcome[:, -1:], [self.formula.outcome.name], rows, where)
-        _require_finite(predictors, self.labels, rows, where)
-        _require_finite(offsets, self._sides[2].column_names, rows, where)
-        return DesignMatrix(predictors, outcome[:, -1], offsets.sum(axis=1))
+            cells = self._columns.of(rows)
+            built = iter(build_design_matrices(filled, cells, self._keep_nan) if filled else ())
+        matrices = [
+            np.asarray(next(built)) if side.factor_infos else np.ones((len(rows), len(side.terms)))
+            for side in sides
+        ]
+        for matrix, side in zip(matrices, sides, strict=True):
+            _require_finite(matrix, side.column_names, rows, where)
+        return matrices
+
+    def _event_code(self, frames: Sequence[pd.DataFrame]) -> float:
+        event = self._survival[1]
+        values = (event.eval(None, self._columns.of(frame)) for frame in frames)
+        codes = np.concatenate([pd.unique(np.asarray(unboxed(each))) for each in values])
+        events(codes, event.name())
+        return 2 if 2 in codes else 1
+
+    def _survival_times(self, response: Response, rows: pd.DataFrame, where: str) -> Response:
+        cells, (time, event, *entry) = self._columns.of(rows), self._survival
+        with _explained(self.formula):
+            times = np.column_stack([numbers(part.eval(None, cells)) for part in (*entry, time)])
+            happened = 1.0 * (np.asarray(unboxed(event.eval(None, cells))) == self.event)
+        _require_finite(times, [part.name() for part in (*entry, time)], rows, where)
+        times = _with_ties_restored(times)
+        wrong = times[:, -1] <= times[:, 0] if entry else times[:, 0] < 0
+        if wrong.any():
+            fault = f"is not after {entry[0].name()!r}" if entry else "is negative"
+            raise DataError(
+                f"In {where}, the time {time.name()!r} {fault} in {counted(wrong.sum(), 'row')}, "
+                f"first at index {rows.index[wrong.argmax()]}. Correct those, or leave them out."
+            )
+        if not happened.any():
+            raise ModelError(f"In {where}, {event.name()!r} has no event, so nothing is estimable.")
+        return response._replace(
+            values=times[:, -1], event=happened, entry=times[:, 0] if entry else None
+        )
 
 
-def _require_few_coefficients(count: int) -> None:
+def _with_ties_restored(times: Floats) -> Floats:
+    """Times that differ only by rounding, as differences of dates can, are tied, as in R."""
+    distinct = np.unique(times)
+    firsts = distinct[np.diff(distinct, prepend=-np.inf) > 1.49e-8 * np.abs(distinct).mean()]
+    return firsts[np.searchsorted(firsts, times, side="right") - 1]
+
+
+def _as_levels(outcome: Term) -> Term:
+    """The outcome as a category, even if it is stored as numbers."""
+    factor = outcome.factors[0]
+    if factor.is_column:
+        return Term((replace(factor, as_levels=True), *outcome.factors[1:]))
+    wrapped = replace(factor.expression, steps=(*factor.expression.steps, Step("C", arity=1)))
+    return Term((replace(factor, code=f"C({factor.code})", expression=wrapped),))
+
+
+def _check_outcome_coding(outcome: Term, family: Family, frame: pd.DataFrame) -> None:
+    """The order of an outcome's levels must be the user's own wherever it matters."""
+    steps, cells = outcome.factors[0].expression.steps, frame[outcome.columns[0]]
+    if any(step.name in CONTRASTS for step in steps):
+        problem = "An outcome takes no contrast. Its first level is the reference"
+    elif family.name == "ordinal" and outcome.factors[0].is_column and len(steps) <= 2:
+        levels = levels_in_order(cells.unique(), cells.dtype)
+        is_text = any(isinstance(level, str) and not level[:1].isdigit() for level in levels)
+        is_declared = getattr(cells.dtype, "ordered", False) or levels != sorted(levels, key=str)
+        if is_declared or not is_text or len(levels) < 3:
+            return
+        problem = f"The levels of {outcome.name!r} are only in alphabetical order"
+    else:
+        return
+    levels = levels_in_order(cells.unique(), cells.dtype)[:12]
+    raise ModelError(
+        f"{problem}. Write the outcome as C({cells.name}, levels={levels}), with the levels in "
+        "the order that you want."
+    )
+
+
+def require_few_coefficients(count: int) -> None:
     if count > MOST_COEFFICIENTS:
         raise LimitError(
             f"A formula can have at most {MOST_COEFFICIENTS:,} coefficients. Does it multiply "

@@ -3,21 +3,41 @@
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from mlmissing.arrays import Bools, Floats
+from mlmissing.arrays import Floats
 from mlmissing.errors import ModelError, OptionError, listing, suggestion
-from mlmissing.notes import mention, remedy
+from mlmissing.notes import mention, option, remedy
+from mlmissing.regression.formula import Formula
+from mlmissing.regression.likelihoods import Likelihood, Response
 
-# Our names for statsmodels' classes, and each family's usual link.
-_FAMILIES = {
-    "gaussian": ("Gaussian", "identity"),
-    "binomial": ("Binomial", "logit"),
-    "poisson": ("Poisson", "log"),
-    "gamma": ("Gamma", "inverse"),
-    "inverse_gaussian": ("InverseGaussian", "inverse_squared"),
+
+class _Kind(NamedTuple):
+    """`links` has the usual one first, and `glm` is the name of statsmodels' class."""
+
+    title: str
+    links: tuple[str, ...]
+    glm: str | None = None
+
+
+_GLM = "generalised linear model"
+_COUNT_LINKS = ("log", "identity", "sqrt")
+_KINDS = {
+    "gaussian": _Kind(_GLM, ("identity", "log", "inverse"), "Gaussian"),
+    "binomial": _Kind(_GLM, ("logit", "probit", "cloglog", "log", "identity"), "Binomial"),
+    "poisson": _Kind(_GLM, _COUNT_LINKS, "Poisson"),
+    "gamma": _Kind(_GLM, ("inverse", "log", "identity"), "Gamma"),
+    "inverse_gaussian": _Kind(
+        _GLM, ("inverse_squared", "inverse", "identity", "log"), "InverseGaussian"
+    ),
+    "negative_binomial": _Kind("negative binomial regression", _COUNT_LINKS, "Poisson"),
+    "ordinal": _Kind("ordinal regression", ("logit", "probit", "cloglog")),
+    "multinomial": _Kind("multinomial logistic regression", ("logit",)),
+    "cox": _Kind("Cox regression", ("log",)),
+    "mixed": _Kind("linear mixed model", ("identity",)),
 }
 _LINKS = {
     "identity": "Identity",
@@ -29,57 +49,81 @@ _LINKS = {
     "inverse_squared": "InverseSquared",
     "sqrt": "Sqrt",
 }
-_COUNTS = ("poisson", "negativebinomial")
+_OTHER_NAMES = {"logi": "binomial", "neg": "negative_binomial", "nb": "negative_binomial"}
+# The last is statsmodels' family, whose dispersion is given and not estimated.
+_COUNTS = ("poisson", "negative_binomial", "negativebinomial")
 
 
 @dataclass(frozen=True)
 class Family:
-    """A statsmodels family under our names."""
+    """A kind of model and its link. `given` is the statsmodels family, if the user passed one."""
 
     name: str
     link: str
-    glm: Any
+    given: Any = None
 
     @property
     def is_ols(self) -> bool:
         return (self.name, self.link) == ("gaussian", "identity")
 
     @property
-    def has_dispersion(self) -> bool:
-        return self.name not in ("binomial", *_COUNTS)
+    def has_levels(self) -> bool:
+        """Whether the outcome is one of several levels, each with a chance."""
+        return self.name in ("ordinal", "multinomial")
 
     @property
-    def takes_any_start(self) -> bool:
-        """Whether all coefficients give possible means, and all lead to the one maximum."""
-        return (self.name, self.link) in (("binomial", "logit"), ("poisson", "log"))
+    def takes_intercept(self) -> bool:
+        """False where thresholds or a baseline hazard take its place."""
+        return self.name not in ("ordinal", "cox")
+
+    @property
+    def title(self) -> str:
+        if self.is_ols:
+            return "linear regression"
+        return _KINDS[self.name].title if self.name in _KINDS else _GLM
 
     @property
     def ratio(self) -> str | None:
         """What an exponentiated coefficient is, where it is anything."""
-        if self.link == "log" and self.name != "binomial":
-            return "Rate ratios" if self.name in _COUNTS else "Ratios of means"
-        return {"logit": "Odds ratios", "log": "Risk ratios"}.get(self.link)
+        if self.link != "log":
+            return "Odds ratios" if self.link == "logit" else None
+        named = {"binomial": "Risk ratios", "cox": "Hazard ratios"}
+        return "Rate ratios" if self.name in _COUNTS else named.get(self.name, "Ratios of means")
 
-    def allows(self, fitted: Floats) -> bool:
-        """Whether these are possible means, which not every link ensures."""
-        highest = 1 if self.name == "binomial" else np.inf
-        return self.name == "gaussian" or bool(fitted.min() >= 0 and fitted.max() <= highest)
+    def likelihood(self, response: Response) -> Likelihood:
+        from mlmissing.regression.likelihoods import categorical, cox, generalised, mixed
 
-    def at_edge(self, outcome: Floats, fitted: Floats) -> Bools:
-        """The rows fitted with a certainty that only an infinite coefficient would reach."""
-        if self.has_dispersion:
-            return np.zeros(len(outcome), dtype=bool)
-        edge = (outcome == 0) | (self.name == "binomial")
-        return np.asarray(edge & (np.abs(outcome - fitted) < 1e-7))
+        match self.name, self.link:
+            case "gaussian", "identity":
+                return generalised.Linear(response)
+            case "binomial", "logit":
+                return generalised.Logistic(response)
+            case "negative_binomial", _:
+                return generalised.NegativeBinomial(response, self._glm())
+            case "ordinal", link:
+                return categorical.Ordinal(response, link)
+            case "multinomial", _:
+                return categorical.Multinomial(response)
+            case "cox", _:
+                return cox.Cox(response)
+            case "mixed", _:
+                return mixed.Mixed(response)
+        return generalised.Generalised(
+            response, self._glm(), self.name not in ("binomial", *_COUNTS)
+        )
 
     def check_levels(self, name: str, levels: Sequence[Hashable]) -> None:
+        if self.has_levels or not levels or tuple(levels) == (False, True):
+            return
+        if self.name == "mixed":
+            raise ModelError(f"A mixed model needs a numeric outcome, and {name!r} is a category.")
         if len(levels) > 2:
             raise ModelError(
-                f"The outcome {name!r} has {len(levels)} categories, {listing(levels)}. Fit "
-                "statsmodels' MNLogit or OrderedModel to each imputation and pass the results "
-                "to pool()."
+                f"The outcome {name!r} has {len(levels)} categories, {listing(levels)}."
+                + remedy("Use {family}.", family="multinomial")
+                + remedy("If they have an order, use {family}.", family="ordinal")
             )
-        if levels and self.name != "binomial" and tuple(levels) != (False, True):
+        if self.name != "binomial":
             raise ModelError(
                 f"The outcome {name!r} is a category, {listing(levels)}."
                 + remedy("Use {family}.", family="binomial")
@@ -98,33 +142,75 @@ class Family:
                 f"The {self.name} family needs an outcome that is {needs}, but {name!r} has the "
                 f"value {wrong[0]:g} in {where}."
             )
-        if values.min() == values.max():
+        if values.min() == values.max() and self.name != "cox":
             raise ModelError(f"The outcome {name!r} has the same value in every row of {where}.")
 
+    def _glm(self) -> Any:
+        if self.given is not None:
+            return self.given
+        from statsmodels.genmod import families
 
-def chosen_family(family: Any, link: str | None) -> Family:
-    """A family from its name and that of a link, or from a statsmodels family."""
-    from statsmodels.genmod import families
+        link = getattr(families.links, _LINKS[self.link])()
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # Impossible means are checked as they arise.
+            return getattr(families, str(_KINDS[self.name].glm))(link)
 
-    if isinstance(family, families.Family):
-        if link is not None:
-            raise OptionError(mention("{link} goes with a family's name. An object has its own."))
-        kind, kind_of_link = type(family).__name__, type(family.link).__name__
-        name = next((ours for ours, (theirs, _) in _FAMILIES.items() if theirs == kind), kind)
-        link = next((ours for ours, theirs in _LINKS.items() if theirs == kind_of_link), None)
-        return Family(name.lower(), link or kind_of_link.lower(), family)
-    name = str(family or "gaussian").lower()
-    if name not in _FAMILIES:
-        hint = "Use 'binomial'." if name.startswith("logi") else suggestion(name, _FAMILIES)
+
+def chosen_family(family: Any, link: str | None, formula: Formula) -> Family:
+    """The kind of model that a formula, and a family's name or a statsmodels family, ask for."""
+    chosen = _from_object(family, link) if hasattr(family, "variance") else None
+    name = chosen.name if chosen else str(family or "gaussian").lower()
+    if not chosen and name not in _KINDS:
+        meant = [ours for start, ours in _OTHER_NAMES.items() if name.startswith(start)]
+        hint = f"Use {meant[0]!r}." if meant else suggestion(name, _KINDS)
         raise OptionError(f"There is no family {family!r}. {hint}")
-    kind, usual = _FAMILIES[name]
-    build, link = getattr(families, kind), link or usual
-    suited = {
-        ours: getattr(families.links, theirs)
-        for ours, theirs in _LINKS.items()
-        if getattr(families.links, theirs) in build.links
-    }
-    if link not in suited:
-        raise OptionError(f"The {name} family has no link {link!r}. {suggestion(link, suited)}")
-    with warnings.catch_warnings(action="ignore"):
-        return Family(name, link, build(suited[link]()))
+    implied = "cox" if formula.survival else "mixed" if formula.random else None
+    if implied and (name not in ("gaussian", implied) or (chosen and not chosen.is_ols)):
+        advice = (
+            remedy(
+                "For another family, leave out the random effects and use {cluster}.",
+                cluster=formula.random.group,
+            )
+            if formula.random
+            else ""
+        )
+        raise OptionError(
+            f"{formula.text!r} is a {_KINDS[implied].title}, which cannot have "
+            + option("family", name)
+            + "."
+            + advice
+        )
+    if not implied and name in ("cox", "mixed"):
+        example = "Surv(time, event) ~ x" if name == "cox" else "y ~ x + (1 | group)"
+        raise OptionError(f"A {_KINDS[name].title} needs a formula such as {example!r}.")
+    if chosen and not implied:
+        return chosen
+    name = implied or name
+    links = _KINDS[name].links
+    if link and link not in links:
+        raise OptionError(f"The {name} family has no link {link!r}. {suggestion(link, links)}")
+    return Family(name, link or links[0])
+
+
+def _from_object(family: Any, link: str | None) -> Family:
+    if link is not None:
+        raise OptionError(mention("{link} goes with a family's name. An object has its own."))
+    kind, kind_of_link = type(family).__name__, type(family.link).__name__
+    name = next((ours for ours, theirs in _KINDS.items() if theirs.glm == kind), kind)
+    link = next((ours for ours, theirs in _LINKS.items() if theirs == kind_of_link), None)
+    return Family(name.lower(), link or kind_of_link.lower(), family)
+
+
+def events(values: Any, name: str) -> Floats:
+    """1 for an event and 0 for a censored time, from 0 and 1, booleans, or as in R from 1 and 2."""
+    cells = pd.Series(values)
+    codes = cells.dropna().unique().tolist()
+    if set(codes) <= {0, 1} or set(codes) <= {1, 2}:
+        return cells.to_numpy(float, na_value=np.nan) - (2 in codes)
+    codes = sorted(codes, key=str)
+    codes = [int(code) if isinstance(code, float) and code.is_integer() else code for code in codes]
+    raise ModelError(
+        f"The event {name!r} has the values {listing(codes)}. Say which is the event, as in "
+        f"Surv(time, {name} == {codes[-1]!r}). Any other then counts as censored."
+    )

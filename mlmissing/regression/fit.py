@@ -1,151 +1,246 @@
-"""One regression through statsmodels, refused where its numbers would not be estimates."""
+"""A formula fitted to complete tables, and refused where its numbers would not be estimates."""
 
-import warnings
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mlmissing.arrays import Bools, Floats
+from mlmissing.data.design import SamplingDesign
+from mlmissing.display.progress import progress
 from mlmissing.errors import ConvergenceError, ModelError, counted, listing
-from mlmissing.regression.basis import Basis, dependent_columns
-from mlmissing.regression.design_matrix import DesignBuilder, DesignMatrix
+from mlmissing.regression.basis import Basis, dependent_columns, singular_directions
+from mlmissing.regression.columns import complete_rows
+from mlmissing.regression.design_matrix import DesignBuilder, DesignMatrix, require_few_coefficients
 from mlmissing.regression.families import Family
+from mlmissing.regression.formula import Formula
+from mlmissing.regression.likelihoods.base import Point, UnboundedError
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The estimates from one complete table. Only least squares has an R²."""
+    """The estimates from one complete table.
+
+    Attributes
+    ----------
+    df
+        The degrees of freedom of its errors.
+    measures
+        What has no standard error: R², a dispersion, or a mixed model's variances.
+    counts
+        How many rows it used, and how many events or groups.
+    start
+        Where a fit to similar data should begin its search.
+    """
 
     params: Floats
     cov: Floats
-    nobs: int
     loglik: float
-    rsquared: float = np.nan
-    rsquared_adj: float = np.nan
+    df: float
+    measures: Mapping[str, float]
+    counts: Mapping[str, int]
+    start: Floats
 
 
-@dataclass(frozen=True)
 class Regression:
-    """A formula and a family, ready to be fitted to any complete table."""
+    """A formula and a family, with the rows of each table that they can be fitted to.
 
-    builder: DesignBuilder
-    family: Family
+    Those rows have a weight above 0, and no hole in any of the `needed` columns.
 
-    def __post_init__(self) -> None:
-        self.family.check_levels(self._outcome, self.builder.outcome_levels)
+    Attributes
+    ----------
+    labels, terms, slopes
+        The parameters' names, the positions of each term's, and those of all the slopes.
+    dropped
+        The most rows that any table loses to holes.
+    """
 
-    def fit(self, matrix: DesignMatrix, where: str, near: Fit | None = None) -> Fit:
+    def __init__(
+        self,
+        formula: Formula,
+        family: Family,
+        frames: Iterable[pd.DataFrame],
+        designs: Sequence[SamplingDesign],
+        is_robust: bool = False,
+        needed: Sequence[Hashable] = (),
+    ) -> None:
+        self.formula, self.family = formula, family
+        self.is_robust = is_robust or not designs[0].is_simple
+        self.frames: list[pd.DataFrame] = []
+        self.designs: list[SamplingDesign] = []
+        self.dropped = 0
+        for frame, design in zip(frames, designs, strict=True):
+            sampled = np.ones(len(frame), bool) if design.weights is None else design.weights > 0
+            rows, kept = complete_rows(frame, needed or formula.columns, sampled)
+            self.frames.append(rows)
+            self.designs.append(design.take(kept))
+            self.dropped = max(self.dropped, int(sampled.sum()) - len(rows))
+        self.builder = builder = DesignBuilder(formula, family, self.frames)
+        self.levels = [_plain(level) for level in builder.outcome_levels]
+        family.check_levels(self._outcome, self.levels)
+        self.first = int(not family.takes_intercept)
+        self._label()
+
+    def where(self, number: int) -> str:
+        return f"imputation {number + 1}" if len(self.frames) > 1 else "the table"
+
+    def matrix(self, number: int) -> DesignMatrix:
+        return self.builder.build(self.frames[number], self.where(number), self.designs[number])
+
+    def matrices(self) -> Iterator[DesignMatrix]:
+        return map(self.matrix, progress(range(len(self.frames)), "Fitting"))
+
+    def fit_each(self, matrices: Iterable[DesignMatrix], reml: bool = True) -> list[Fit]:
+        fits: list[Fit] = []
+        previous = None
+        for number, matrix in enumerate(matrices):
+            numbers = (matrix.predictors, matrix.random, *matrix.response, matrix.design.clusters)
+            # Refitting the same numbers from another start would make B rounding error, not 0.
+            if previous and all(map(np.array_equal, numbers, previous)):  # type: ignore[arg-type]
+                fits.append(fits[-1])
+            else:
+                fits.append(self.fit(matrix, self.where(number), fits[-1] if fits else None, reml))
+            previous = numbers
+        return fits
+
+    def fit(self, matrix: DesignMatrix, where: str, near: Fit | None, reml: bool = True) -> Fit:
         """`where` names the table in messages, and `near` is a fit to similar data."""
-        rows, size = matrix.predictors.shape
-        if rows <= size:
-            raise ModelError(
-                f"The formula has {counted(size, 'coefficient')}, and {where} has only "
-                f"{counted(rows, 'usable row')}. Is a predictor an identifier, or stored as text?"
-            )
-        self.family.check_outcome(self._outcome, matrix.outcome, where)
-        basis = Basis.of(matrix.predictors, self.builder.formula.has_intercept)
-        if (dependent := dependent_columns(basis.columns)).any():
-            problem = "is constant" if dependent.sum() == 1 else "are collinear"
-            raise ModelError(
-                f"In {where}, {self._named(dependent)} {problem}, so not every coefficient can "
-                "be estimated. Leave out a term, or merge categories that are empty there."
-            )
-        # statsmodels warns of what is checked, and raised, here.
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            if self.family.is_ols:
-                return self._ols(matrix, basis, where)
-            if near is not None and self.family.takes_any_start:
-                # A far-off imputed value can throw a warm start; the usual start then decides.
-                with suppress(ConvergenceError, ModelError):
-                    start = np.linalg.solve(basis.transform, near.params).astype(float)
-                    return self._glm(matrix, basis, where, start)
-            return self._glm(matrix, basis, where)
+        basis = self._checked_basis(matrix, where)
+        x, response, design = basis.columns[:, self.first :], matrix.response, matrix.design
+        counts = {"Rows": len(x)}
+        df = float(len(x) - len(self.labels))
+        if self.formula.random:
+            from mlmissing.regression.mixed_fit import fit_mixed
 
-    def _ols(self, matrix: DesignMatrix, basis: Basis, where: str) -> Fit:
-        from statsmodels.regression.linear_model import OLS
+            labels, begin = self.builder.random_labels, near.start if near else None
+            peak, scores, start = fit_mixed(
+                self.formula.random, labels, x, matrix, where, begin, reml
+            )
+            df -= len(peak.measures) - ("icc" in peak.measures)
+        else:
+            peak, scores = self._maximum(x, matrix, where, near)
+            start = peak.params
+        if response.groups is not None:
+            counts["Groups"] = int(response.groups.max()) + 1
+        if response.event is not None:
+            counts["Events"] = int(response.event.sum())
+            df = counts["Events"] - len(self.labels)
+        cov = peak.inverse * peak.dispersion
+        if self.is_robust:
+            if design.clusters is not None and design.n_sampled[0] < 2:
+                raise ModelError(f"In {where}, all rows are in one cluster, so errors are unknown.")
+            cov = design.covariance(scores() @ peak.inverse)
+        to_units = self._to_units(basis)
+        return Fit(
+            to_units @ peak.params,
+            to_units @ cov @ to_units.T,
+            peak.loglik,
+            max(min(df, design.df), 1),
+            peak.measures,
+            counts,
+            start,
+        )
 
-        outcome, constant = matrix.outcome - matrix.offset, self.builder.formula.has_intercept
-        centre = outcome.mean() * constant
-        result = OLS(outcome - centre, basis.columns, hasconst=constant or None).fit()
-        if result.ssr <= 1e-24 * result.centered_tss:
+    def _maximum(
+        self, x: Floats, matrix: DesignMatrix, where: str, near: Fit | None
+    ) -> tuple[Point, Callable[[], Floats]]:
+        likelihood = self.family.likelihood(matrix.response)
+        if self.formula.survival and x.size:
+            information = likelihood.at(x, likelihood.start(x)).information
+            if (unknown := singular_directions(information, 1e-11 * len(x))).any():
+                raise ModelError(
+                    f"In {where}, no event tells the effect of {self._named(unknown)}: there is no "
+                    "variation among those at risk, as within the strata of the same column."
+                )
+        try:
+            peak = likelihood.maximise(x, near.start if near else None)
+        except UnboundedError as error:
+            infinite = np.array(error.state)
+            slopes = np.isin(np.arange(len(infinite)), self.slopes) & infinite
+            raise ModelError(
+                f"In {where}, {self._outcome!r} is predicted perfectly in some rows by "
+                f"{self._named(slopes if slopes.any() else infinite)} (separation), so a "
+                "coefficient is infinite. Merge rare categories or leave the term out."
+            ) from error
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                f"The {self.family.name} model of {self._outcome!r} did not converge in {where}. "
+                "Try fewer terms or another link.",
+                error.state,
+            ) from error
+        if self.family.is_ols and not peak.dispersion > 1e-24 * np.var(
+            likelihood.y - likelihood.offset
+        ):
             raise ModelError(
                 f"In {where}, the outcome {self._outcome!r} is an exact function of its "
                 "predictors, as a total is of its items, so there is no error to estimate."
             )
-        params, cov = _in_units(basis, result.params, result.normalized_cov_params * result.scale)
-        params[0] += centre
-        return Fit(params, cov, len(outcome), result.llf, result.rsquared, result.rsquared_adj)
+        return peak, lambda: likelihood.scores(x, peak)
 
-    def _glm(
-        self, matrix: DesignMatrix, basis: Basis, where: str, start: Floats | None = None
-    ) -> Fit:
-        from statsmodels.genmod.generalized_linear_model import GLM
-
-        glm, outcome, columns = self.family.glm, matrix.outcome, basis.columns
-        failure = (
-            f"The {self.family.name} model of {self._outcome!r} did not converge in {where}. "
-            "Try fewer terms or another link."
-        )
-        try:
-            model = GLM(
-                outcome, columns, glm, matrix.offset, hasconst=self.builder.formula.has_intercept
-            )
-            result = model.fit(start, atol=1e-11, rtol=1e-12)
-            self._refuse_separation(result, columns, where)
-            cov, distance = _at_maximum(result)
-        except ModelError:
-            raise
-        except ValueError as error:  # LinAlgError is one
-            raise ConvergenceError(failure) from error
-        if not (result.converged and distance < 1e-3 and self.family.allows(result.mu)):
-            raise ConvergenceError(failure, basis.transform @ result.params)
-        dispersion = result.deviance / len(outcome) if self.family.has_dispersion else 1.0
-        loglik = glm.loglike(outcome, result.mu, scale=dispersion)
-        return Fit(*_in_units(basis, result.params, cov), len(outcome), loglik)
-
-    def _refuse_separation(self, result: Any, columns: Floats, where: str) -> None:
-        """Rows fitted with certainty hold no information: the others must fix every coefficient."""
-        certain = self.family.at_edge(result.model.endog, result.mu)
-        if not certain.any():
-            return
-        rest = columns[~certain]
-        if len(rest) > 2 * columns.shape[1]:
-            loose = dependent_columns(Basis.of(rest, self.builder.formula.has_intercept).columns)
-        elif dependent_columns(rest).any():
-            loose = np.abs(result.params) > 0.1 * np.abs(result.params[1:]).max(initial=0)
-        else:
-            return
-        if loose.any():
-            loose[0] &= not self.builder.formula.has_intercept or loose.sum() == 1
+    def _checked_basis(self, matrix: DesignMatrix, where: str) -> Basis:
+        values = matrix.response.values
+        if len(values) <= len(self.labels):
             raise ModelError(
-                f"In {where}, {self._outcome!r} is predicted perfectly in "
-                f"{counted(int(certain.sum()), 'row')} by {self._named(loose)} (separation), so "
-                "a coefficient is infinite. Merge rare categories or leave the term out."
+                f"The formula has {counted(len(self.labels), 'coefficient')}, and {where} has only "
+                f"{counted(len(values), 'usable row')}. Is a predictor an identifier, or stored as "
+                "text?"
             )
+        self.family.check_outcome(self._outcome, values, where)
+        if absent := [level for k, level in enumerate(self.levels) if k not in values]:
+            raise ModelError(
+                f"In {where}, {self._outcome!r} is never {listing(absent)}. Merge rare levels."
+            )
+        if self.family.name == "multinomial" and np.any(matrix.response.offset):
+            raise ModelError("A multinomial model takes no offset, as it has several equations.")
+        basis = Basis.of(matrix.predictors, self.builder.has_intercept)
+        if (dependent := dependent_columns(basis.columns)).any():
+            problem = "is constant" if dependent.sum() == 1 else "are collinear"
+            raise ModelError(
+                f"In {where}, {listing(compress(self.builder.labels, dependent))} {problem}, so "
+                "not every coefficient can be estimated. Leave out a term, or merge categories "
+                "that are empty there."
+            )
+        return basis
+
+    def _label(self) -> None:
+        """A multinomial model has an equation for each level, and an ordinal one thresholds."""
+        builder, name = self.builder, self.family.name
+        if not builder.labels:
+            raise ModelError(f"The formula {self.formula.text!r} has nothing to estimate.")
+        own = builder.labels[self.first :]
+        prefixes = [f"{level}~" for level in self.levels[1:]] if name == "multinomial" else [""]
+        require_few_coefficients(len(prefixes) * len(own))
+        self.equations = len(prefixes)
+        self.labels = [prefix + label for prefix in prefixes for label in own]
+        self.terms = {
+            term: [k * len(own) + at - self.first for k in range(len(prefixes)) for at in columns]
+            for term, columns in list(builder.terms.items())[self.first :]
+        }
+        terms = list(self.terms.values())[builder.has_intercept - self.first :]
+        self.slopes = sorted(at for positions in terms for at in positions)
+        if name == "ordinal":
+            self.labels += map("{}|{}".format, self.levels, self.levels[1:])
+
+    def _to_units(self, basis: Basis) -> Floats:
+        """From the parameters of the rescaled predictors to those of the user's own."""
+        own = np.kron(np.eye(self.equations), basis.transform[self.first :, self.first :])
+        matrix = np.eye(len(self.labels))
+        matrix[: len(own), : len(own)] = own
+        if self.family.name == "ordinal":  # Centring moves the thresholds, as it does an intercept.
+            matrix[len(own) :, : len(own)] = -basis.transform[0, 1:]
+        return matrix
 
     @property
     def _outcome(self) -> str:
-        return self.builder.formula.outcome.name
+        return self.formula.outcome.name
 
     def _named(self, chosen: Bools) -> str:
-        return listing(compress(self.builder.labels, chosen))
+        return listing(compress(self.labels, chosen))
 
 
-def _at_maximum(result: Any) -> tuple[Floats, float]:
-    """A GLM's covariance, and how many standard errors its estimates are from the maximum.
-
-    statsmodels' own covariance has the weights of the step before last, and it calls a fit
-    converged once the deviance stands still, which it also does far out where means are clipped.
-    """
-    model, means = result.model, result.mu
-    weighted = model.exog.T * (model.family.weights(means) / result.scale)
-    score = weighted @ ((model.endog - means) * model.family.link.deriv(means))
-    cov = np.linalg.inv(weighted @ model.exog)
-    return cov, float(np.sqrt(score @ cov @ score))
-
-
-def _in_units(basis: Basis, params: Floats, cov: Floats) -> tuple[Floats, Floats]:
-    return basis.transform @ params, basis.transform @ cov @ basis.transform.T
+def _plain(level: Any) -> Any:
+    """A level that is stored as 2.0 is called 2."""
+    return int(level) if isinstance(level, float) and level.is_integer() else level

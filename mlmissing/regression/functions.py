@@ -137,6 +137,14 @@ OPERATORS: dict[str, Function] = {
 }
 """Python's operators, under the names that its `ast` module gives them."""
 
+_JUMPS = """
+    Eq NotEq Lt LtE Gt GtE In NotIn Not Invert Mod FloorDiv sign floor ceil rint trunc round around
+    floor_divide mod fmod remainder heaviside digitize between isin astype cumsum
+    equal not_equal less less_equal greater greater_equal
+"""
+JUMPS = set(_JUMPS.split())
+"""Those that have no derivative, or none that tells how their value changes."""
+
 
 def _summary(name: str, value: Any, *args: Any, **options: Any) -> Any:
     if len(args) > name.endswith(("quantile", "percentile")) or options.keys() - {"q", "ddof"}:

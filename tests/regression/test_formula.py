@@ -88,7 +88,17 @@ def test_numbered_columns_and_the_intercept():
         ("y ~ lg(a)", "Did you mean 'log'"),
         ("y ~ a + a**2", r"Write I\(a\*\*2\)"),
         ("y ~ log(b) + a^2", r"Write I\(a\*\*2\)"),
-        ("y ~ a + (1 | b)", "MixedLM"),
+        ("y ~ a + 1 | b", "in brackets"),
+        ("y ~ a * (1 | b)", "term of their own"),
+        ("y ~ (1 | a) + (1 | b)", "one term of random effects"),
+        ("y ~ (1 | a/b)", "one grouping column"),
+        ("y ~ (0 | a)", "no random effect"),
+        ("y ~ a + strata(b)", "belongs in a Cox model"),
+        ("Surv(y) ~ a", r"Write Surv\(time, event\)"),
+        ("Surv(y, a) ~ a:strata(b)", "term of its own"),
+        ("Surv(y, a) ~ strata(b > 1)", "as they stand"),
+        ("Surv(y, a) ~ (1 | b)", r"strata\(b\)"),
+        ("y ~ Surv(a, b)", "whole outcome"),
         ("y ~ as.factor(a)", "Did you mean 'factor'"),
         ("y ~ poly(a, 2)", "Write the powers out"),
         ("y ~ offset(a):b", "cannot be part of a product"),
@@ -140,3 +150,18 @@ def test_terms_are_multiplied_out_as_patsy_does():
         assert names == expected, text
         compared += 1
     assert compared > 400
+
+
+def test_a_survival_outcome_and_its_strata():
+    formula = read_formula("Surv(t, event=s == 2) ~ x + strata(g, h)", "xghts")
+    time, event, entry = formula.survival
+    assert (time.columns, event.expression.text, entry) == (("t",), "s == 2", None)
+    assert ([term.name for term in formula.terms], formula.strata) == (["x"], ("g", "h"))
+    assert formula.columns == tuple("tsxgh")
+
+
+def test_random_effects():
+    formula = read_formula("y ~ I(a | b) + (0 + log(x) || g)", "abxgy")
+    group, terms, has_intercept, correlated = formula.random
+    assert (group, terms[0].name, has_intercept, correlated) == ("g", "log(x)", False, False)
+    assert (len(formula.terms), formula.columns) == (1, tuple("yabxg"))

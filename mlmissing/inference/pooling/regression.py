@@ -1,25 +1,33 @@
 """A formula fitted to every imputation: its pooled result, and its test against another."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.display.progress import progress
+from mlmissing.arrays import Floats
+from mlmissing.data.design import SIMPLE, SamplingDesign
 from mlmissing.display.summary import Summary
-from mlmissing.errors import OptionError, counted, listing
+from mlmissing.errors import ModelError, OptionError, counted, listing
+from mlmissing.inference.pooling import predictions
 from mlmissing.inference.pooling.analyses import Analyses
 from mlmissing.inference.pooling.joint_tests import JointTest, chosen_test, d1, d2, d4
 from mlmissing.inference.pooling.result import Pooled
 from mlmissing.inference.pooling.rules import Rules, first_of_several
-from mlmissing.notes import Note, NoteKind
-from mlmissing.regression.design_matrix import DesignBuilder, DesignMatrix
+from mlmissing.notes import Note, NoteKind, remedy
+from mlmissing.options import check_value
+from mlmissing.parallel import single_threaded_blas
 from mlmissing.regression.families import chosen_family
 from mlmissing.regression.fit import Fit, Regression
 from mlmissing.regression.formula import read_formula
-from mlmissing.regression.nesting import restrictions
+from mlmissing.regression.nesting import restrictions, stacked
+
+Designs = SamplingDesign | Sequence[SamplingDesign]
+"""How the rows were sampled: those of every table, or those of each."""
+FEW_GROUPS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -30,6 +38,12 @@ class PooledRegression(Pooled):
     ----------
     formula
         The formula as it was written.
+    family, link
+        The names of the kind of model, such as "cox", and of its link.
+    ratio_name
+        What `ratios()` are, such as "Hazard ratios"; None if there are none.
+    imputations
+        The tables that were analysed.
     nobs
         The number of rows that were used.
     dropped
@@ -47,9 +61,14 @@ class PooledRegression(Pooled):
     """
 
     formula: str
+    family: str
+    link: str
+    ratio_name: str | None
+    imputations: Sequence[pd.DataFrame]
     nobs: int
     dropped: int
-    _has_ratios: bool
+    _regression: Callable[[], Regression]
+    """Codes the tables again, since their coding is large and does not pickle."""
 
     @property
     def rsquared(self) -> float:
@@ -62,58 +81,129 @@ class PooledRegression(Pooled):
         return self._measures.get("rsquared_adj", np.nan)
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Odds, risk or rate ratios: the exponentials of the coefficients and their intervals.
+        """Odds, risk, rate or hazard ratios: the exponentials of coefficients and intervals.
 
         Parameters
         ----------
         alpha
             The intervals cover with probability 1 − alpha.
         """
-        if not self._has_ratios:
+        if not self.ratio_name:
             raise OptionError("Coefficients are logs of ratios only under a logit or log link.")
         logs = pd.concat([self.params.rename("ratio"), self.conf_int(alpha)], axis=1)
-        with np.errstate(over="ignore"):
-            return logs.apply(np.exp)
+        with np.errstate(over="ignore"):  # An ordinal model's thresholds are no ratios.
+            return np.exp(
+                logs.iloc[list(self._analyses.slopes)] if self.family == "ordinal" else logs
+            )
+
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row per parameter: the usual table, what the missing values cost, and any ratios.
+
+        Parameters
+        ----------
+        alpha
+            The intervals cover with probability 1 − alpha.
+        """
+        table = super().to_frame(alpha)
+        if not self.ratio_name:
+            return table
+        return table.join(
+            self.ratios(alpha).set_axis(["ratio", "ratio_lower", "ratio_upper"], axis=1)
+        )
+
+    def predict(self, new_rows: Any, alpha: float = 0.05, *, times: Any = None) -> pd.DataFrame:
+        """The mean outcome of new rows, with pooled errors and intervals for that mean.
+
+        Parameters
+        ----------
+        new_rows : DataFrame
+            The predictors' columns. A row with a hole in one of them gets NaN.
+        alpha
+            The intervals cover with probability 1 − alpha.
+        times : number or list of numbers
+            For a Cox model, the times at which to give the chance of having had no event.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower`, `upper`, `df` and `fmi` for each row, or for each row and
+            time, or for the chance of each level of an ordinal or multinomial outcome. A mixed
+            model predicts for a group whose random effects are 0.
+
+        Examples
+        --------
+        >>> import mlmissing as mm
+        >>> pooled = mm.impute(mm.example("airquality"), m=5, seed=1).fit("Ozone ~ Wind")
+        >>> pooled.predict(pd.DataFrame({"Wind": [5, 15]})).shape
+        (2, 6)
+        """
+        return predictions.predict(self._regression(), self._analyses, new_rows, times, alpha)
+
+    def margins(self) -> Pooled:
+        """Average marginal effects: how far each predictor moves the mean, through all its terms.
+
+        Returns
+        -------
+        Pooled
+            For a number, the slope averaged over the rows. For a category or a column of 0 and 1,
+            the average change from its first level. Errors are by the delta method.
+
+        Examples
+        --------
+        >>> import mlmissing as mm
+        >>> imps = mm.impute(mm.example("airquality"), m=5, seed=1)
+        >>> list(imps.fit("I(Ozone > 60) ~ Wind", family="binomial").margins().params.index)
+        ['Wind']
+        """
+        analyses, left_out = predictions.margins(self._regression(), self._analyses)
+        notes = list(self._about.notes)
+        if left_out:
+            notes.append(
+                f"The formula cuts or rounds {listing(left_out)}, so there is no slope to average. "
+                "Compare chosen values with predict()."
+            )
+        return Pooled(analyses, Summary("Average marginal effects", self._about.facts, {}, notes))
 
 
 def fit_formula(
     frames: Sequence[pd.DataFrame],
     formula: str,
-    family: Any = "gaussian",
+    family: Any = None,
     *,
     link: str | None = None,
+    se: str = "information",
+    design: Designs = SIMPLE,
+    imputed: bool = True,
 ) -> PooledRegression:
-    """Fit a formula to each completed frame, by OLS or as a GLM, and pool the fits.
+    """Fit a formula to each completed frame, and pool the fits.
 
-    `family` is 'gaussian', 'binomial', 'poisson', 'gamma', 'inverse_gaussian' or a statsmodels
-    family. Rows that still have a hole in one of the formula's columns are left out and counted.
+    Rows that still have a hole in one of the formula's columns are left out and counted. If
+    nothing was `imputed` there is one frame, and the result is its own fit.
     """
-    first = first_of_several(frames)
+    first = first_of_several(frames) if imputed else frames[0]
     model = read_formula(formula, first.columns)
-    builder, kind = DesignBuilder(model, frames), chosen_family(family, link)
-    fits = _fit_each(Regression(builder, kind), _matrices(builder, frames))
-    nobs = min(fit.nobs for fit in fits)
-    facts: dict[str, object] = {"Formula": model.text}
-    if not kind.is_ols:
-        facts |= {"Family": kind.name, "Link": kind.link}
-    if builder.outcome_levels:
-        facts["Event"] = f"{model.outcome.name} = {builder.outcome_levels[-1]}"
-    facts["Rows"] = nobs
-    notes = []
-    if dropped := max(len(first) - nobs, 0):
-        facts["Rows left out"] = dropped
-        unfilled = listing(name for name in model.columns if first[name].hasnans)
-        text = f"The fit leaves out {counted(dropped, 'row')} with a value that was not imputed"
-        notes.append(Note(text, unfilled and f", in {unfilled}", ".", kind=NoteKind.ROWS_LEFT_OUT))
-    title = "Pooled linear regression" if kind.is_ols else "Pooled generalised linear model"
+    kind = chosen_family(family, link, model)
+    build = partial(Regression, model, kind, frames, _each(design, frames), _is_robust(se))
+    regression = build()
+    if not regression.labels:
+        raise ModelError(f"The formula {model.text!r} has nothing to estimate.")
+    with single_threaded_blas():
+        fits = regression.fit_each(regression.matrices())
+    nobs = min(fit.counts["Rows"] for fit in fits)
+    title = f"Pooled {kind.title}" if imputed else kind.title[0].upper() + kind.title[1:]
+    measures = pd.DataFrame([fit.measures for fit in fits])
     pooled = PooledRegression(
-        _analyses(builder, fits),
-        Summary(title, facts, {}, notes),
-        _explained_variance(fits, nobs) if kind.is_ols else {},
+        _analyses(regression, fits),
+        Summary(title, _facts(regression, fits), {}, _notes(regression, fits, first, imputed)),
+        _explained_variance(measures.to_numpy(), nobs) if kind.is_ols else dict(measures.mean()),
         formula=model.text,
+        family=kind.name,
+        link=kind.link,
+        ratio_name=kind.ratio,
+        imputations=frames,
         nobs=nobs,
-        dropped=dropped,
-        _has_ratios=kind.ratio is not None,
+        dropped=regression.dropped,
+        _regression=build,
     )
     return pooled.annotated(tables={kind.ratio: pooled.ratios()}) if kind.ratio else pooled
 
@@ -122,76 +212,146 @@ def compare_formulas(
     frames: Sequence[pd.DataFrame],
     full: str,
     reduced: str,
-    family: Any = "gaussian",
+    family: Any = None,
     *,
     link: str | None = None,
-    method: str = "D4",
+    method: str | None = None,
+    se: str = "information",
+    design: Designs = SIMPLE,
 ) -> JointTest:
     """Test whether the larger of two nested formulas fits better. They may come in either order.
 
-    Both are fitted to the same rows. D4 and D2 pool likelihood ratios; D1 is the Wald test.
+    Both are fitted to the same rows. D4 and D2 pool likelihood ratios. D1 is the Wald test, which
+    alone holds with robust errors or a design, and is then the default.
     """
-    method = chosen_test(method, ("D1", "D2", "D4"))
-    first, kind = first_of_several(frames), chosen_family(family, link)
+    first, designs = first_of_several(frames), _each(design, frames)
+    is_robust = _is_robust(se) or not designs[0].is_simple
+    method = chosen_test(method or ("D1" if is_robust else "D4"), ("D1", "D2", "D4"))
+    if is_robust and method != "D1":
+        raise OptionError(
+            "A likelihood ratio ignores robust errors, weights, clusters and strata."
+            + remedy("Use the Wald test, {method}.", method="D1")
+        )
     formulas = [read_formula(text, first.columns) for text in (reduced, full)]
     needed = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
-    builders = (DesignBuilder(formula, frames, needed) for formula in formulas)
-    small, large = sorted(builders, key=lambda builder: len(builder.labels))
-    matrix = restrictions(large, small, first)
-    if method == "D1":
-        analyses = _analyses(large, _fit_each(Regression(large, kind), _matrices(large, frames)))
-        test = d1(*analyses.restricted(matrix), analyses.df_complete)
-    else:
-        better, worse = (_logliks(Regression(b, kind), frames, method) for b in (large, small))
-        ratios, df = 2 * np.subtract(better, worse), len(matrix)
-        test = d4(ratios[:-1], ratios[-1], df) if method == "D4" else d2(ratios, df)
+    tables = list(frames)
+    models = (
+        Regression(
+            formula, chosen_family(family, link, formula), tables, designs, is_robust, needed
+        )
+        for formula in formulas
+    )
+    small, large = sorted(models, key=lambda model: len(model.labels))
+    matrix = restrictions(large, small)
+    with single_threaded_blas():
+        if method == "D1":
+            analyses = _analyses(large, large.fit_each(large.matrices()))
+            test = d1(*analyses.restricted(matrix), analyses.df_complete)
+        else:
+            ratios, df = (
+                2 * np.subtract(_logliks(large, method), _logliks(small, method)),
+                len(matrix),
+            )
+            test = d4(ratios[:-1], ratios[-1], df) if method == "D4" else d2(ratios, df)
     return replace(test, hypothesis=f"{small.formula.text} fits as well as {large.formula.text}")
 
 
-def _matrices(builder: DesignBuilder, frames: Sequence[pd.DataFrame]) -> Iterator[DesignMatrix]:
-    for number, frame in enumerate(progress(frames, "Fitting"), 1):
-        yield builder.build(frame, f"imputation {number}")
+def _each(design: Designs, frames: Sequence[pd.DataFrame]) -> Sequence[SamplingDesign]:
+    return [design] * len(frames) if isinstance(design, SamplingDesign) else design
 
 
-def _fit_each(regression: Regression, matrices: Iterable[DesignMatrix]) -> list[Fit]:
-    fits: list[Fit] = []
-    previous = None
-    for number, matrix in enumerate(matrices, 1):
-        # Refitting the same numbers from another start would make B rounding error, not 0.
-        if previous is not None and all(map(np.array_equal, matrix, previous)):
-            fits.append(fits[-1])
-        else:
-            fits.append(regression.fit(matrix, f"imputation {number}", fits[-1] if fits else None))
-        previous = matrix
-    return fits
+def _is_robust(se: str) -> bool:
+    check_value("se", se, Literal["information", "robust"])
+    return se == "robust"
 
 
-def _logliks(regression: Regression, frames: Sequence[pd.DataFrame], method: str) -> list[float]:
-    """The log-likelihood of each imputation and then, for D4, that of one fit to them all."""
+def _logliks(regression: Regression, method: str) -> list[float]:
+    """The log-likelihood of each imputation and then, for D4, that of one fit to them all.
+
+    Restricted likelihoods with different fixed effects cannot be compared, so these are not.
+    """
     if method != "D4":
-        return [fit.loglik for fit in _fit_each(regression, _matrices(regression.builder, frames))]
-    matrices = list(_matrices(regression.builder, frames))
-    fits = _fit_each(regression, matrices)
-    stacked = DesignMatrix(*map(np.concatenate, zip(*matrices, strict=True)))
+        return [fit.loglik for fit in regression.fit_each(regression.matrices(), reml=False)]
+    matrices = list(regression.matrices())
+    fits, whole = regression.fit_each(matrices, reml=False), stacked(matrices)
     matrices.clear()
-    fits.append(regression.fit(stacked, "the stacked imputations", fits[0]))
+    fits.append(regression.fit(whole, "the stacked imputations", fits[0], reml=False))
     return [fit.loglik for fit in fits]
 
 
-def _analyses(builder: DesignBuilder, fits: Sequence[Fit]) -> Analyses:
+def _analyses(regression: Regression, fits: Sequence[Fit]) -> Analyses:
     return Analyses(
-        tuple(builder.labels),
-        builder.terms,
+        tuple(regression.labels),
+        regression.terms,
         np.array([fit.params for fit in fits]),
         np.array([fit.cov for fit in fits]),
-        float(min(fit.nobs for fit in fits) - len(builder.labels)),
-        range(builder.formula.has_intercept, len(builder.labels)),
+        float(min(fit.df for fit in fits)),
+        regression.slopes,
     )
 
 
-def _explained_variance(fits: Sequence[Fit], nobs: int) -> dict[str, float]:
+def _facts(regression: Regression, fits: Sequence[Fit]) -> dict[str, object]:
+    formula, family, levels = regression.formula, regression.family, regression.levels
+    facts: dict[str, object] = {"Formula": formula.text}
+    if formula.survival:
+        event = formula.survival.event
+        facts["Event"] = event.expression.text + f" = {regression.builder.event}" * event.is_column
+        facts["Ties"] = "Efron"
+    elif formula.random:
+        facts["Estimation"] = "REML"
+    elif not family.is_ols:
+        facts |= {"Family": family.name, "Link": family.link}
+    if family.name == "ordinal":
+        facts["Levels"] = " < ".join(map(str, levels))
+    elif family.has_levels:
+        facts["Reference"] = f"{formula.outcome.name} = {levels[0]}"
+    elif levels:
+        facts["Event"] = f"{formula.outcome.name} = {levels[-1]}"
+    for name, counts in pd.DataFrame([fit.counts for fit in fits]).items():
+        least, most = int(counts.min()), int(counts.max())
+        label = "Baseline hazards" if name == "Groups" and formula.survival else str(name)
+        facts[label] = least if least == most else f"{least:,} to {most:,}"
+    if regression.dropped:
+        facts["Rows left out"] = regression.dropped
+    facts |= regression.designs[0].settings
+    return facts | ({"Standard errors": "robust sandwich"} if regression.is_robust else {})
+
+
+def _notes(
+    regression: Regression, fits: Sequence[Fit], first: pd.DataFrame, imputed: bool
+) -> list[str]:
+    notes, random = list(regression.designs[0].notes), regression.formula.random
+
+    def where(count: int) -> str:
+        return f" in {count} of the {len(fits)} imputations" * imputed
+
+    if regression.dropped:
+        unfilled = listing(name for name in regression.formula.columns if first[name].hasnans)
+        value = "a value that was not imputed" if imputed else "a missing value"
+        text = f"The fit leaves out {counted(regression.dropped, 'row')} with {value}"
+        notes.append(Note(text, unfilled and f", in {unfilled}", ".", kind=NoteKind.ROWS_LEFT_OUT))
+    if poisson := sum(fit.measures.get("alpha") == 0 for fit in fits):
+        notes.append(
+            f"The counts vary no more than Poisson's{where(poisson)}. There alpha is 0, and the "
+            "fit is a Poisson regression."
+        )
+    if random and (singular := sum(np.linalg.eigvalsh(fit.start)[0] < 1e-7 for fit in fits)):
+        text = (
+            f"The fit is singular{where(singular)}: a random effect has no variance, or is "
+            "perfectly correlated with others. It is still the best fit, but the data may not "
+            "support so many random effects."
+        )
+        notes.append(Note(text, kind=NoteKind.IMPROPER_SOLUTION))
+    if random and not regression.is_robust and (count := fits[0].counts["Groups"]) < FEW_GROUPS:
+        notes.append(
+            f"There are only {count} groups, and the degrees of freedom count rows, as mice's do. "
+            "So intervals are too short for a random slope, and for what varies only by group."
+        )
+    return notes
+
+
+def _explained_variance(shares: Floats, nobs: int) -> dict[str, float]:
     """Harel's pooled R²: Rubin's rules on Fisher's z of its root, whose variance is 1 / (n − 3)."""
-    shares = np.array([[fit.rsquared, fit.rsquared_adj] for fit in fits])
     # Adjusted R² can be negative, so the root keeps the sign.
     roots = np.clip(np.sign(shares) * np.sqrt(np.abs(shares)), -1 + 1e-16, 1 - 1e-16)
     rules = Rules.of(np.arctanh(roots), np.full_like(roots, 1 / max(nobs - 3, 1)))

@@ -66,7 +66,7 @@ class Pooled(Coefficients):
     def between(self) -> pd.DataFrame:
         """B, the covariance of the estimates across imputations."""
         deviations = centred(self._analyses.estimates)[1]
-        return self._square(deviations.T @ deviations / (self.m - 1))
+        return self._square(deviations.T @ deviations / max(self.m - 1, 1))
 
     def cov_params(self) -> pd.DataFrame:
         """The total covariance, Ū + (1 + 1/m) B."""
@@ -159,7 +159,10 @@ class Pooled(Coefficients):
                 + f" has {len(target)} numbers for {counted(len(rows), 'restriction')}."
             )
         estimates, covariances = self._analyses.restricted(matrix)
-        if method == "D1":
+        if self.m == 1:
+            statistic = wald_statistics(estimates - target, covariances)[0] / len(rows)
+            test = JointTest("D1", statistic, len(rows), self.df_complete, 0.0, 1)
+        elif method == "D1":
             test = d1(estimates - target, covariances, self.df_complete)
         else:
             test = d2(wald_statistics(estimates - target, covariances), len(rows))
@@ -206,18 +209,21 @@ class Pooled(Coefficients):
 
     def summary(self) -> Summary:
         about, table, needed = self._about, self.to_frame(), self.imputations_needed()
-        facts = {**about.facts, "Imputations": self.m, "Imputations needed": needed}
+        facts, is_pooled = dict(about.facts), self.m > 1
+        if is_pooled:
+            facts |= {"Imputations": self.m, "Imputations needed": needed}
         if math.isfinite(self.df_complete):
             df = self.df_complete
             facts["Complete-data df"] = int(df) if df == int(df) else df
         tables = {"Estimates": table.loc[:, :"upper"], **about.tables}
-        tables["Missing information"] = table.loc[:, "df":]
+        if is_pooled:
+            tables["Missing information"] = table.loc[:, "df":"mc_error"]
         if self._measures:
             tables["Fit measures"] = self.fit_measures.to_frame()
         notes = list(about.notes)
-        if not self._rules.between.any():
+        if is_pooled and not self._rules.between.any():
             notes.append("Every imputation gave the same estimates, so pooling added no variance.")
-        elif needed > self.m:
+        elif is_pooled and needed > self.m:
             notes.append(
                 "Standard errors may change by more than 5% if the data is imputed again. "
                 + mention("{m} would keep them within that.", m=needed)

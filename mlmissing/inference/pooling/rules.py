@@ -58,11 +58,10 @@ class Rules:
 
     @classmethod
     def of(cls, estimates: Floats, variances: Floats, df_complete: Floats | float = np.inf) -> Self:
-        """Pool m × k estimates, given their m × k sampling variances."""
+        """Pool m × k estimates, given their m × k sampling variances. Complete data has m = 1."""
         m = len(estimates)
-        require_several(m)
         mean, deviations = centred(estimates)
-        between = (deviations**2).sum(axis=0) / (m - 1)
+        between = (deviations**2).sum(axis=0) / max(m - 1, 1)
         return cls(m, mean, centred(variances)[0], between, df_complete)
 
     @property
@@ -85,11 +84,13 @@ class Rules:
 
     @property
     def df_rubin(self) -> Floats:
-        return _ratio(self.m - 1.0, self.missing_share**2)
+        return _ratio(max(self.m - 1.0, 1), self.missing_share**2)
 
     @property
     def df(self) -> Floats:
         """Barnard and Rubin's, which is Rubin's when the complete-data df is infinite."""
+        if self.m == 1:
+            return np.full_like(self.estimate, self.df_complete)
         limit = small_sample_df(np.asarray(self.df_complete))
         # A variance of exactly zero is known, not estimated, so it costs no degrees of freedom.
         observed = _ratio(self.total / limit, self.within)
@@ -98,7 +99,7 @@ class Rules:
     @property
     def fmi(self) -> Floats:
         share = self.missing_share
-        return share + (1 - share) * 2 / (self.df + 3)
+        return share + (1 - share) * 2 / (self.df + 3) * (self.m > 1)
 
     @property
     def mc_error(self) -> Floats:
