@@ -36,7 +36,7 @@ def read_design(
     nested identifiers the outermost is taken, as errors need, or else the `innermost`.
     """
     names = design_names(frame, weights, cluster, strata)
-    clusters = None if names.cluster is None else read_labels(frame[names.cluster], "cluster")
+    clusters = None if names.cluster is None else read_labels(frame[names.cluster], "cluster")[0]
     hints: Hints = {name: hint_of(name) for name in frame.columns.tolist()}
     hints |= {name: "measurement" for name in (*variables, *names) if name in hints}
     guess, notes = None, list[str]()
@@ -49,7 +49,7 @@ def read_design(
     if not names.columns:
         return SamplingDesign(notes=tuple(notes)) if notes else SIMPLE
     row_weights = None if names.weights is None else read_weights(frame[names.weights])
-    of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")
+    of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")[0]
     if of_row is not None:
         _require_two_clusters(frame[names.strata], of_row, clusters)
     elif clusters is not None and clusters.max() == 0:
@@ -79,29 +79,29 @@ def read_weights(cells: "pd.Series[Any]") -> Floats:
     with located(option("weights") + " needs numbers: "):
         weights = read_like(cells, Column(cells.name))
     advice = "Correct that, or give a row the weight 0 to leave it out of the estimates."
-    _refuse(cells, np.isnan(weights), "no weight", advice)
-    _refuse(cells, (weights < 0) | np.isinf(weights), "a negative or infinite weight", advice)
+    refuse_rows(cells, np.isnan(weights), "no weight", advice)
+    refuse_rows(cells, (weights < 0) | np.isinf(weights), "a negative or infinite weight", advice)
     if not weights.any():
         raise DataError(f"Every weight in {str(cells.name)!r} is 0, so no row would count.")
     return weights
 
 
-def read_labels(cells: "pd.Series[Any]", name: str) -> Ints:
-    """Each row's cluster or stratum as a number. `name` is the option's."""
+def read_labels(cells: "pd.Series[Any]", name: str) -> tuple[Ints, list[Any]]:
+    """Each row's place among the labels of the option `name`, and those labels."""
     try:
-        codes, _ = distinct_values(cells)
+        codes, labels = distinct_values(cells)
     except NotModelledError as reason:
         raise DataError(option(name, cells.name) + f" cannot be used: it is {reason}.") from None
-    noun = "cluster" if name == "cluster" else "stratum"
-    _refuse(cells, codes < 0, f"no {noun}", f"Fill in the {noun}, or drop those rows.")
-    return codes
+    noun = "stratum" if name == "strata" else name
+    refuse_rows(cells, codes < 0, f"no {noun}", f"Fill in the {noun}, or drop those rows.")
+    return codes, labels
 
 
-def _refuse(cells: "pd.Series[Any]", is_bad: Bools, problem: str, advice: str) -> None:
+def refuse_rows(cells: "pd.Series[Any]", is_bad: Bools, problem: str, advice: str) -> None:
     if len(rows := np.flatnonzero(is_bad)):
         verb = "has" if len(rows) == 1 else "have"
         raise DataError(
-            f"{counted(len(rows), 'row')} {verb} {problem}: {_name_rows(cells, rows)}. {advice}"
+            f"{counted(len(rows), 'row')} {verb} {problem}: {_name_rows(cells, rows)}. " + advice
         )
 
 
