@@ -25,6 +25,7 @@ from mlmissing.imputation.filler import Fitted
 from mlmissing.imputation.origin import Origin
 from mlmissing.imputation.plan import Plan, Procedure
 from mlmissing.imputation.ranges import Ranges, as_censored
+from mlmissing.imputation.repeated import over_time
 from mlmissing.imputation.result import Imputations
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.skips import choose_skips
@@ -61,6 +62,7 @@ def impute(
     where: Any = None,
     by: Names = None,
     cluster: Hashable = None,
+    time: Hashable = None,
     weights: Hashable = None,
     strata: Hashable = None,
     formula: str | None = None,
@@ -109,6 +111,10 @@ def impute(
         False says that the rows are independent.
     weights, strata : name, optional
         The columns of a survey's sampling weights and strata, which then predict the others.
+    time : name or False, optional
+        The visits of repeated measures in long form, whose subjects are the `cluster`. Every pair
+        of visits keeps its own correlation. The default is a column named like a time, if it has
+        a few values that the subjects share.
     formula : str, optional
         The analysis to come, if it has products or powers.
     n_jobs : int, optional
@@ -159,7 +165,9 @@ def impute(
         frame = with_derived_columns(frame, derived)
         analysis = read_formula(formula, frame.columns) if formula else None
         named = {"columns": columns, "by": by, "treat": treat, "scale": scale, "bounds": bounds}
-        design = imputation_design(frame, imputer, weights, cluster, strata, analysis, **named)
+        design = imputation_design(
+            frame, imputer, weights, cluster, strata, analysis, time, **named
+        )
         table = modelled_table(frame, columns, exclude, ranges, treat, design)
         design = design.with_own_columns(table)
         n_holes = sum(len(frame) - column.n_observed for column in table.columns)
@@ -189,6 +197,7 @@ def impute(
         unwanted = [name for name, mask in wanted.items() if mask is False]
 
         plan = Plan(treatments, rules, table.unmodelled, groups, analysis, count, unwanted, design)
+        plan = over_time(plan, frame, table.numbers, time)
         observed, rng = Observed(table.numbers, row_ranges), np.random.default_rng(root)
         filled = plan.fit(
             frame, observed, Procedure(run, steps, imputer.conditional_means), wanted, rng
@@ -235,6 +244,7 @@ def imputation_design(
     cluster: Hashable,
     strata: Hashable,
     analysis: Formula | None,
+    time: Hashable,
     **options: Any,
 ) -> ImputationDesign:
     """A column that the analysis or any of the `options` names is not guessed to be the cluster."""
@@ -251,9 +261,10 @@ def imputation_design(
     sampling = read_design(
         frame, weights, cluster, strata, variables=[*variables, *in_terms], innermost=True
     )
-    if sampling.names.cluster is not None and not sampling.is_guessed:
+    is_wide = time is not None and time is not False
+    if sampling.names.cluster is not None and not (sampling.is_guessed or is_wide):
         _require_clusters(imputer, sampling.names.cluster)
-    return ImputationDesign.of(frame, sampling, imputer.clusters, in_terms)
+    return ImputationDesign.of(frame, sampling, imputer.clusters or is_wide, in_terms)
 
 
 def _require_clusters(imputer: Imputer, cluster: Hashable, able: str = "chained") -> None:

@@ -72,6 +72,8 @@ class SamplingDesign:
     """Each row's cluster, numbered from 0."""
     strata: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Each cluster's stratum. A subset of the rows keeps every cluster of the whole design."""
+    n_rows: int = 0
+    """How many rows the whole design has, if they are weighted and not clustered."""
     names: DesignNames = field(default_factory=DesignNames)
     """With strata and no `names.cluster`, each row is a cluster of its own."""
     is_guessed: bool = False
@@ -93,7 +95,7 @@ class SamplingDesign:
                 raise DataError("Every row's weight must be a number, and not negative.")
         if clusters is None:
             if strata is None:
-                return cls(weights)
+                return cls(weights, n_rows=0 if weights is None else len(weights))
             clusters = np.arange(len(strata))
         most = np.max(clusters) + 1
         labels = np.asarray(clusters) + (0 if strata is None else np.asarray(strata) * most)
@@ -182,7 +184,9 @@ class SamplingDesign:
         Rows without clusters are clusters of one, so they get the factor n / (n − 1) too.
         """
         n, size = scores.shape
-        design = self if self.clusters is not None else self.of(self.weights, np.arange(n))
+        design = self
+        if self.clusters is None:
+            design = SamplingDesign(self.weights, np.arange(n), np.zeros(max(n, self.n_rows), int))
         return design.score_sums(np.asarray, size, scores).covariance
 
     def resample(self, n_rows: int, rng: np.random.Generator) -> Floats:

@@ -48,6 +48,8 @@ class Plan:
     unwanted: list[Hashable]
     """Columns that the user wants left wholly unfilled."""
     design: ImputationDesign = field(default_factory=ImputationDesign)
+    time: Hashable = None
+    """The column of visits, if each subject's were imputed as one row."""
     groups: dict[GroupKey, GroupModel] = field(default_factory=dict)
     rows: dict[GroupKey, Ints | slice] = field(default_factory=dict)
     cluster_values: dict[Hashable, Floats] = field(default_factory=dict)

@@ -94,7 +94,7 @@ class RepeatedPlan(Plan):
             )
         _require_supported(plan, frame, time, visits.subjects)
         settings = {each.name: getattr(plan, each.name) for each in fields(plan)}
-        settings |= {"time": time, "design": replace(plan.design, is_two_level=True)}
+        settings |= {"time": time}
         made = cls(**settings, visits=visits)
         for c, name in enumerate(plan._names):
             if name in plan.design.known:
