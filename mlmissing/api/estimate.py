@@ -158,14 +158,19 @@ def _setting_sparse_columns_aside(run: Callable[[Data], Estimate], data: Data) -
     except CollinearError:
         raise
     except ConvergenceError:
-        for sparse in _sparse_sets(data) if data.has_rows else ():
+        if data.has_rows and (sets := _sparse_sets(data)):
+            # Failures are slow, and if leaving out the most does not help, fewer will not.
             with suppress(ConvergenceError):
-                return run(data.without(sparse, TOO_SPARSE))
+                last_resort = run(data.without(sets.pop(), TOO_SPARSE))
+                for sparse in sets:
+                    with suppress(ConvergenceError):
+                        return run(data.without(sparse, TOO_SPARSE))
+                return last_resort
         raise
 
 
 def _sparse_sets(data: Data) -> list[tuple[int, ...]]:
-    """Sets of columns to try without, each of which leaves half of the columns or more."""
+    """Sets of columns to try without, smallest first. Each leaves half of the columns or more."""
     coding = data.coding
     counts = np.array([column.n_observed for column in coding.columns])
     levels = [coding.center[coding.variables(c)] for c in range(len(counts))]
@@ -174,7 +179,7 @@ def _sparse_sets(data: Data) -> list[tuple[int, ...]]:
     sparse = [counts <= share * data.nobs for share in SPARSE_SHARES]
     masks = [*sparse, has_rare, *(has_rare | each for each in sparse)]
     sets = dict.fromkeys(tuple(np.flatnonzero(mask).tolist()) for mask in masks)
-    return [each for each in sets if 0 < len(each) <= len(counts) / 2]
+    return sorted((each for each in sets if 0 < len(each) <= len(counts) / 2), key=len)
 
 
 def _conventions(

@@ -13,6 +13,7 @@ from mlmissing.gaussian.normal import invert_factor
 MEMORY = 10
 SLOWEST = 1e3
 """The largest allowance for slow convergence: 1 / (1 − rate)."""
+NEAR = 0.1
 _RESIDUAL, _IMAGE, _POINT = range(3)
 
 
@@ -47,19 +48,24 @@ class Convergence:
 
 
 def fixed_point(
-    update: Callable[[Floats], Step | None], point: Floats, tol: float, max_iter: int
+    update: Callable[[Floats], Step | None],
+    point: Floats,
+    tol: float,
+    max_iter: int,
+    patience: int | None = None,
 ) -> tuple[Floats, Convergence]:
     """Iterate `update` from `point`, until it is within `tol` of its end or `max_iter` is reached.
 
     `update` returns a `Step`, or None outside the parameter space. An extrapolated point that is
-    outside it, or lowers the objective, gives way to a plain step.
+    outside it, or lowers the objective, gives way to a plain step. After `patience` iterations, it
+    goes on only if it has come near an end: a run that has not is drifting along a ridge.
     """
     step = update(point)
     if step is None:
         return point, Convergence("singular", 0, np.inf, tol, ())
     last, changes = np.empty((3, len(point))), np.empty((2, MEMORY, len(point)))
     gram, trace = np.empty((MEMORY, MEMORY)), [step.objective]
-    n_seen, slowness = 0, 1.0
+    n_seen, slowness, nearest = 0, 1.0, np.inf
     while True:
         trial = np.empty(len(point))
         size, ratio = _extrapolate(
@@ -69,7 +75,8 @@ def fixed_point(
         error = size * (slowness if len(trace) > 2 else SLOWEST)
         if error < tol or size < step.rounding:
             return point, Convergence("converged", len(trace), error, tol, tuple(trace))
-        if len(trace) >= max_iter:
+        nearest = min(nearest, error)
+        if len(trace) >= max_iter or (len(trace) == patience and nearest > NEAR):
             return point, Convergence("out of iterations", len(trace), error, tol, tuple(trace))
         following, n_seen = update(trial), n_seen + 1
         slack = (1e-12 + step.rounding) * (1 + abs(step.objective))

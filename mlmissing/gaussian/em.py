@@ -80,7 +80,7 @@ def fit_saturated(
     ridge: float = 0.0,
     start: Normal | None = None,
     tol: float = TOLERANCE,
-    max_iter: int = MOST_ITERATIONS,
+    max_iter: int | None = None,
 ) -> Saturated:
     """The maximum-likelihood mean and covariance, by EM. Unlinked pairs get no partial correlation.
 
@@ -95,7 +95,8 @@ def fit_saturated(
     start : Normal, optional
         Where to begin. The default is near the pairwise correlations.
     tol, max_iter
-        The standardised distance from the maximum at which to stop, and the most iterations.
+        The standardised distance from the maximum at which to stop, and the most iterations. By
+        default those are 5,000, but a wide fit that comes nowhere near a maximum stops sooner.
 
     Returns
     -------
@@ -123,7 +124,8 @@ def fit_saturated(
         return maximise(current, loglik, scatter, rows.nobs, ridge, unlinked)
 
     first = np.append(start.cov, start.mean) if start else _pairwise_start(rows)
-    point, convergence = fixed_point(update, first, tol, max_iter)
+    patience = None if max_iter else max(200, 10**8 // p**3)
+    point, convergence = fixed_point(update, first, tol, max_iter or MOST_ITERATIONS, patience)
     if not convergence.converged:
         raise failure(point, convergence, rows, data.names)
     return Saturated(*reached, ridge, convergence)

@@ -20,7 +20,6 @@ from mlmissing.errors import CollinearError, ConvergenceError, LimitError
 from mlmissing.gaussian.acceleration import Convergence, Step, fixed_point
 from mlmissing.gaussian.conditional import Expectation, expect
 from mlmissing.gaussian.em import (
-    MOST_ITERATIONS,
     SINGULAR_INFLATION,
     SUSPECT_INFLATION,
     TOLERANCE,
@@ -134,8 +133,8 @@ def fit_moments(
     if not (ridge or start) and min(c.n_observed for c in data.coding.columns) <= rows.n_columns:
         _refuse_perfect_fits(data, rows)
     try:
-        first, limit = start.normal if start else None, max_iter or MOST_ITERATIONS
-        return fit_saturated(data, rows, ridge=ridge, start=first, tol=tol, max_iter=limit)
+        first = start.normal if start else None
+        return fit_saturated(data, rows, ridge=ridge, start=first, tol=tol, max_iter=max_iter)
     except ConvergenceError as error:
         with suppress(LimitError):
             if not ridge and len((relations := _first_relations(data, rows, error)).equations):
