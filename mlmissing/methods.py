@@ -25,6 +25,8 @@ class Method:
         Its keyword-only parameters are the method's options.
     citation : str
         The method as a paper's methods section names it, with its source if it has one.
+    honours_design : bool
+        An estimator or a test allows for `data.design`, or refuses it itself. Others never get one.
     """
 
     kind: ClassVar[str]
@@ -34,6 +36,7 @@ class Method:
     run: Callable[..., Any]
     _: KW_ONLY
     citation: str = ""
+    honours_design: bool = False
 
     @property
     def options(self) -> dict[str, object]:

@@ -9,6 +9,8 @@ import pandas as pd
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.design import sum_by
 
+FEWEST_DF = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
@@ -58,6 +60,32 @@ class Clusters:
     def means(self, values: Floats) -> Floats:
         """Clusters × columns, from rows × columns."""
         return self.totals(values) / self.sizes[:, None]
+
+    def draw_effects(
+        self, residuals: Floats, rows: Ints, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Each cluster's random intercept, drawn given `residuals` in these `rows`; the SD within.
+
+        `residuals` is rows × outcomes, with mean 0. The two variances come from the analysis of
+        variance of the fitted clusters, each with the noise of its degrees of freedom.
+        """
+        of_row, n = self.of_row[rows], len(self.sizes)
+        counts = np.bincount(of_row, minlength=n)[:, None]
+        totals = np.array([np.bincount(of_row, each, n) for each in residuals.T]).T
+        old, n_old = slice(self.n_fitted), counts[: self.n_fitted].sum()
+        n_seen, q = np.count_nonzero(counts[old]), residuals.shape[1]
+        squares = np.sum(residuals[of_row < self.n_fitted] ** 2, axis=0)
+        between = np.sum(totals[old] ** 2 / counts[old].clip(1), axis=0)
+        if n_old - n_seen > FEWEST_DF and n_seen > 1:
+            within = (squares - between).clip(1e-12) / rng.chisquare(n_old - n_seen, q)
+            size = (n_old - np.sum(counts[old] ** 2) / n_old) / (n_seen - 1)
+            mean_square = between / rng.chisquare(max(n_seen - 1, FEWEST_DF), q)
+            ratio = ((mean_square / within - 1) / size).clip(0)
+        else:  # The data cannot divide the variance between the levels.
+            within, ratio = squares / max(n_old, 1) / 2, np.ones(q)
+        variances = ratio / (1 + counts * ratio)
+        noise = np.sqrt(within * variances) * rng.standard_normal((n, q))
+        return variances * totals + noise, np.sqrt(within)
 
     def leaders(self, rows: Ints, preferred: Bools | None = None) -> Ints:
         """For each of `rows`, where its cluster's first is among them, `preferred` ones first."""

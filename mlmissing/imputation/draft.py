@@ -91,6 +91,12 @@ class ImputationData(Dataset):
             return rows
         return rows[self.clusters.first[self.clusters.of_row[rows]] == rows]
 
+    def shared(self, c: int, cells: Floats, preferred: Bools | None = None) -> Floats:
+        """A column's imputed cells; but in an own column, each cluster's first `preferred` one."""
+        if self.clusters is None or not self.clusters.own[c]:
+            return cells
+        return cells[self.clusters.leaders(self.missing[c], preferred)]
+
     def limits(self, c: int) -> Floats:
         """The least and greatest model numbers for a column's holes: 2 × 1, or 2 × holes."""
         return self._limits[c]
@@ -210,8 +216,8 @@ class Draft:
 
     def put(self, c: int, model: Floats) -> None:
         """Replace a column's imputed cells. A change to an own column goes to the whole cluster."""
-        if (clusters := self.data.clusters) is not None and clusters.own[c]:
-            model = model[clusters.leaders(self.data.missing[c], model != self.cells[c])]
+        if self.data.is_own(c):
+            model = self.data.shared(c, model, model != self.cells[c])
         if self._fills is not None or "completed" in vars(self):
             variables = self.data.coding.variables(c)
             self.completed[self.data.missing[c], variables] = self.standardised(c, model)

@@ -8,8 +8,9 @@ import numpy as np
 
 from mlmissing.arrays import Floats
 from mlmissing.imputation.draft import Draft
-from mlmissing.imputation.posterior import Regression, other_variables
+from mlmissing.imputation.posterior import other_variables
 from mlmissing.imputation.samplers import NormalErrors, Sampler, calibrate
+from mlmissing.imputation.steps.conditional import conditional
 from mlmissing.imputation.steps.draw import Draw
 
 ROUNDS, DRAWS_PER_ROUND = 4, 4
@@ -35,11 +36,12 @@ def draw_censored_values(draft: Draft, draw: Draw) -> None:
 def _draw_column(draft: Draft, c: int, rng: np.random.Generator) -> None:
     data, treatment = draft.data, draft.data.treatments[c]
     (rows, known), holes = data.known(c), data.missing[c]
-    is_fitted, variables = holes < data.n_fitted, data.coding.variables(c)
-    fitted, others = np.append(rows, holes[data.censored(c) & is_fitted]), other_variables(draft, c)
-    model = Regression(others[fitted], draft.completed[fitted, variables], False, rng)
-    index = draft.in_model_units(c, model.predict(others))
-    sampler: Sampler = NormalErrors(treatment, float(model.sd[0] * data.scale[variables.start]))
+    is_fitted = holes < data.n_fitted
+    fitted = np.append(rows, holes[data.censored(c) & is_fitted])
+    index, sd = conditional(draft, c, other_variables(draft, c), fitted, rng)
+    sampler: Sampler = NormalErrors(treatment, sd)
     if treatment.is_redrawn:
-        sampler = calibrate(treatment, index[rows], known, index[holes[is_fitted]], rng)
-    draft.put(c, sampler.draw(index[holes], data.limits(c), rng))
+        sampler = calibrate(
+            treatment, index[rows], known, index[data.once(c, holes[is_fitted])], rng
+        )
+    draft.put(c, data.shared(c, sampler.draw(index[holes], data.limits(c), rng)))

@@ -37,6 +37,7 @@ def mlmissing_imputers() -> list[Imputer]:
         citation="chained equations (van Buuren, 2007), with models chosen from the data",
         draws=True,
         new_rows=True,
+        clusters=True,
         default_m=20,
         final=True,
         steps=("compatible", "skips", "identities", "derived"),

@@ -13,7 +13,8 @@ from mlmissing.plugin import (
     restore_derived,
     restore_identity,
 )
-from mlmissing_plugins.chained.matrix import Layout, Matrix
+from mlmissing_plugins.chained.matrix import Layout
+from mlmissing_plugins.chained.means import matrix_of
 from mlmissing_plugins.chained.models import Model
 from mlmissing_plugins.chained.terms import Terms
 
@@ -39,7 +40,7 @@ class System(NamedTuple):
     @property
     def cost(self) -> float:
         """About how many seconds a sweep takes. It is reckoned, not timed, so that runs repeat."""
-        upkeep = sum(len(model.target.holes) for model in self.models) * len(self.layout.place)
+        upkeep = sum(len(model.target.filled) for model in self.models) * len(self.layout.place)
         restoring = sum(
             len(each.columns) * (3e5 + 40 * len(model.target.rows) * each.low.size)
             for model, due in zip(self.models, self.identities, strict=True)
@@ -65,7 +66,7 @@ class Chain:
     def sweeps(self) -> Iterator[list[tuple[float, float]]]:
         """Sweep without end, and give the mean and variance of each column's draws."""
         draft, data, system = self.draft, self.draft.data, self.system
-        matrix = Matrix(system.layout, draft)
+        matrix = matrix_of(system.layout, draft)
         targets = {model.target.column: model.target for model in system.models}
 
         def update(c: int | None) -> None:
@@ -77,9 +78,9 @@ class Chain:
             for equation, target, due in zip(
                 self.equations, targets.values(), system.identities, strict=True
             ):
-                drawn = equation.draw(matrix, self.rng)
+                drawn = equation.draw(matrix, self.rng)[target.sources]
                 draft.cells[target.column][target.places] = drawn
-                moments.append(matrix.put(target.column, target.holes, drawn))
+                moments.append(matrix.put(target.column, target.filled, drawn))
                 for identity in due:
                     restore_identity(draft, identity, self.rng)
                     for c in identity.columns:

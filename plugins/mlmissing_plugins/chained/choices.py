@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from mlmissing.plugin import Gap, ImputationData, OptionError, option, suggestion
+from mlmissing.plugin import Gap, ImputationData, OptionError, option, remedy, suggestion
 
 MODELS = ("normal", "match", "logit", "tree")
 
@@ -24,6 +24,12 @@ class Choices(NamedTuple):
             chosen = _by_position(data, "models", models or {})
         for c, model in chosen.items():
             _check_model(model)
+            if model == "tree" and data.clusters and not data.is_own(c):
+                raise OptionError(
+                    "A tree has no random intercepts, so it cannot impute "
+                    f"{str(data.treatments[c].column.name)!r} in clusters. Choose another model."
+                    + remedy("Or, if the rows are independent, use {cluster}.", cluster=False)
+                )
             if not _suits(data, c, model):
                 treatment = data.treatments[c]
                 kind = "censored" if data.censored(c).any() else treatment.kind

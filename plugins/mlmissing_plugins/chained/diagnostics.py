@@ -11,7 +11,7 @@ from mlmissing.plugin import MIXED, Floats, ImputationData, Run, chain_tables, l
 from mlmissing_plugins.chained.chain import System
 from mlmissing_plugins.chained.linear import LinearModel
 from mlmissing_plugins.chained.models import Model
-from mlmissing_plugins.chained.terms import HINGE, LEVEL, LOGARITHM, PRODUCT, Terms
+from mlmissing_plugins.chained.terms import HINGE, LEVEL, LOGARITHM, MEAN, PRODUCT, Terms
 
 
 class Equations(NamedTuple):
@@ -52,6 +52,8 @@ def describe(system: System, terms: Terms, data: ImputationData) -> Equations:
         term = terms.all[t]
         if term.shape == PRODUCT:
             return f"{written(term.first)}:{written(term.second)}"
+        if term.shape == MEAN:
+            return f"mean({written(term.first)})"
         name = str(data.coding.columns[term.column].name)
         if term.shape == LEVEL:
             treatment = data.treatments[term.column]
@@ -64,7 +66,8 @@ def describe(system: System, terms: Terms, data: ImputationData) -> Equations:
         model.target.treatment.column.name: (
             model.name,
             isinstance(model, LinearModel) and terms.all[model.outcome].shape == LOGARITHM,
-            " + ".join(map(written, sorted(model.terms[1:]))) or "1",
+            (" + ".join(map(written, sorted(model.terms[1:]))) or "1")
+            + " + (1 | cluster)" * model.is_mixed,
         )
         for model in system.models
     }

@@ -72,7 +72,8 @@ class Setup:
     def start(self, data: ImputationData, rng: np.random.Generator) -> Draft:
         """A joint normal draw, so that closely related columns start out in agreement."""
         drawn = Draft.from_fills(data, NormalFiller(self.normal, draws=True).fill(data, rng))
-        return Draft(data, [drawn.possible(c, cells) for c, cells in enumerate(drawn.cells)])
+        cells = [drawn.possible(c, own) for c, own in enumerate(drawn.cells)]
+        return Draft(data, [data.shared(c, own) for c, own in enumerate(cells)])
 
     def system(self, draft: Draft, terms: Terms, *, is_rough: bool) -> System:
         pilot, names = Pilot(terms, draft, self.unlinked), self.choices.models
@@ -114,7 +115,7 @@ class NewRows:
         draft = self.setup.start(data, rng)
         for own, old in zip(draft.cells, cells, strict=True):
             own[: len(old)] = old
-        return draft
+        return Draft(data, [data.shared(c, own) for c, own in enumerate(draft.cells)])
 
 
 def sample(

@@ -30,6 +30,7 @@ class LinearModel:
     matching: Matching | None = None
     root_weights: Floats = field(default_factory=lambda: np.empty(0))
     """The square root of each row's weight; empty if they are all alike."""
+    is_mixed = False
 
     @property
     def name(self) -> str:
@@ -62,9 +63,24 @@ class LinearEquation:
     def draw(self, matrix: Matrix, rng: np.random.Generator) -> Floats:
         model, target = self.model, self.model.target
         donors = target.rows if model.matching else target.rows[:0]
-        index, wanted, sd = _draw_predictions(
+        index, wanted, sd = self.predictions(matrix, donors, rng)
+        if model.matching:
+            mean = drawn = match(model.matching, index, wanted, target.limits, rng)
+            if target.limits.shape[1] == 1 and not target.treatment.scale:
+                return drawn
+            sd = float(target.known.std())
+        else:
+            mean, sd = self.center + self.scale * wanted, self.scale * sd
+            drawn = mean + sd * rng.standard_normal(len(mean))
+        return within_limits(target.treatment, drawn, mean, sd, target.limits, rng)
+
+    def predictions(
+        self, matrix: Matrix, donors: Ints, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, float]:
+        model, target = self.model, self.model.target
+        return _draw_predictions(
             matrix.values,
-            matrix.products,
+            matrix.products[:0] if target.is_own else matrix.products,
             self.places,
             target.rows,
             target.other_rows,
@@ -75,15 +91,6 @@ class LinearEquation:
             rng.chisquare(model.df),
             rng.standard_normal(len(model.terms)),
         )
-        if model.matching:
-            mean = drawn = match(model.matching, index, wanted, target.limits, rng)
-            if target.limits.shape[1] == 1 and not target.treatment.scale:
-                return drawn
-            sd = float(target.known.std())
-        else:
-            mean, sd = self.center + self.scale * wanted, self.scale * sd
-            drawn = mean + sd * rng.standard_normal(len(mean))
-        return within_limits(target.treatment, drawn, mean, sd, target.limits, rng)
 
 
 @kernel
@@ -105,7 +112,8 @@ def _draw_predictions(
     With the outcome last, the Cholesky factor of the cross-products is [L, 0; z′, √RSS]. The
     estimate solves L′β = z, and a draw L′β = z + σε (Rubin, 1987, section 5.3).
     """
-    k, is_subtracted = len(places) - 1, len(other_rows) < len(rows) and not len(root_weights)
+    k = len(places) - 1
+    is_subtracted = len(other_rows) < len(rows) and len(products) > 0 and not len(root_weights)
     sums, factor = (
         cross_products(values, places, other_rows if is_subtracted else rows, root_weights),
         np.zeros((k + 1, k + 1)),

@@ -6,6 +6,7 @@ With like levels kept together that fits as well as one multinomial logit, at fa
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class LogitModel:
     penalties: Floats
     weights: Floats
     name = "logit"
+    is_mixed = False
 
     @property
     def needs(self) -> list[int]:
@@ -53,13 +55,13 @@ class LogitEquation:
         self.weights = np.concatenate(
             [model.weights[model.target.known == level] for level in model.levels]
         ).astype(np.float32)
-        shape = len(model.penalties), len(model.terms)
+        shape = model.penalties.shape
         self.slopes, self.factors = np.zeros(shape), np.zeros((*shape, shape[1]))
         first, middle, stop = self.starts[model.splits.T]
         self.slopes[:, 0] = np.log((middle - first) / (stop - middle))
 
-    def __copy__(self) -> "LogitEquation":
-        other = LogitEquation(self.model, self.layout)
+    def __copy__(self) -> Self:
+        other = type(self)(self.model, self.layout)
         other.slopes[:], other.factors[:] = self.slopes, self.factors
         return other
 
@@ -98,17 +100,11 @@ def _draw_levels(
         own = values[places[j]]
         for i in range(len(rows)):
             design[j, i] = own[np.uint64(rows[i])]
-    levels, drawn, waiting = np.zeros(len(holes), np.int64), np.empty(k), np.empty_like(holes)
+    levels, waiting = np.zeros(len(holes), np.int64), np.empty_like(holes)
     for s in range(len(splits)):
         first, middle, stop = starts[splits[s, 0]], starts[splits[s, 1]], starts[splits[s, 2]]
-        _fit(design, weights[first:stop], first, middle, stop, penalties[s], slopes[s], factors[s])
-        for j in range(k):
-            drawn[j] = normals[s, j]
-        solve_transposed(factors[s], drawn)
-        for j in range(k):
-            drawn[j] += slopes[s, j]
-        drawn[0] += _intercept_shift(
-            _logits(design, first, stop, drawn), weights[first:stop], middle - first, normals[s, k]
+        drawn = draw_slopes(
+            design, weights, first, middle, stop, penalties[s], slopes[s], factors[s], normals[s]
         )
         # A hole is held at the first level of the set that it has reached.
         n_waiting = 0
@@ -126,6 +122,32 @@ def _draw_levels(
                     levels[i], uniforms[i] = splits[s, 1], (uniforms[i] - chance) / (1 - chance)
                 n_waiting += 1
     return levels
+
+
+@kernel
+def draw_slopes(
+    design: Singles,
+    weights: Singles,
+    first: int,
+    middle: int,
+    stop: int,
+    penalty: Floats,
+    slopes: Floats,
+    factor: Floats,
+    normals: Floats,
+) -> Floats:
+    """Update one split's estimate, and draw from the normal approximation to its posterior."""
+    _fit(design, weights[first:stop], first, middle, stop, penalty, slopes, factor)
+    k, drawn = len(slopes), np.empty(len(slopes))
+    for j in range(k):
+        drawn[j] = normals[j]
+    solve_transposed(factor, drawn)
+    for j in range(k):
+        drawn[j] += slopes[j]
+    drawn[0] += _intercept_shift(
+        _logits(design, first, stop, drawn), weights[first:stop], middle - first, normals[k]
+    )
+    return drawn
 
 
 @kernel

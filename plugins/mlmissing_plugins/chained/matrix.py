@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlmissing.plugin import Draft, Floats, Ints, kernel, subkernel
-from mlmissing_plugins.chained.terms import HINGE, LEVEL, LOGARITHM, PRODUCT, Terms
+from mlmissing_plugins.chained.terms import HINGE, LEVEL, LOGARITHM, MEAN, PRODUCT, Terms
 
 Singles = NDArray[np.float32]
 BLOCK = 256
@@ -29,19 +29,25 @@ class Layout(NamedTuple):
     """Places × (knot, edge, center, scale, and a hinge's line)."""
     of_column: list[Ints]
     """The places that change with each column: its own terms, then their products."""
+    mean_of: Ints
+    """The place of each term's mean in a cluster, or 0. Those places are the last."""
 
     @classmethod
     def of(cls, terms: Terms, wanted: Iterable[int]) -> "Layout":
         factors = [k for t in wanted for k in (t, terms.all[t].first, terms.all[t].second)]
-        place = {t: k for k, t in enumerate(sorted({0, *factors}))}
+        order = sorted({0, *factors}, key=lambda t: (terms.all[t].shape == MEAN, t))
+        place = {t: k for k, t in enumerate(order)}
         used = [terms.all[t] for t in place]
         shapes = np.array([(term.shape, place[term.first], place[term.second]) for term in used])
         constants = np.array([(t.knot, t.edge, t.center, t.scale, *t.line) for t in used])
         of_column: list[list[int]] = [[] for _ in terms.of_column]
         for t in list(place)[1:]:
-            for c in terms.columns(t):
+            for c in terms.columns(t) if terms.all[t].shape != MEAN else ():
                 of_column[c].append(place[t])
-        return cls(place, shapes, constants, [np.array(own, np.int64) for own in of_column])
+        mean_of = np.array([place.get(terms.means.get(t, 0), 0) for t in place])
+        return cls(
+            place, shapes, constants, [np.array(own, np.int64) for own in of_column], mean_of
+        )
 
     def places(self, terms: Iterable[int]) -> Ints:
         return np.array([self.place[t] for t in terms], np.int64)
@@ -61,9 +67,8 @@ class Matrix:
                     numbers[data.missing[c]] = np.where(data.skipped(c), np.nan, draft.cells[c])
                 self.put(c, rows, numbers)
         if with_products:
-            self.products = cross_products(
-                self.values, np.arange(len(self.values)), rows[: self.n_fitted], np.empty(0)
-            )
+            summed = np.flatnonzero(layout.shapes[:, 0] != MEAN)
+            self.products = cross_products(self.values, summed, rows[: self.n_fitted], np.empty(0))
 
     def put(self, c: int, rows: Ints, numbers: Floats) -> tuple[float, float]:
         """Give a column new model numbers in these rows, and return their mean and variance."""

@@ -21,6 +21,7 @@ from mlmissing_plugins.chained.splits import nested_splits
 from mlmissing_plugins.chained.target import Target
 from mlmissing_plugins.chained.terms import LINEAR, LOGARITHM, Role
 from mlmissing_plugins.chained.trees import TreeModel
+from mlmissing_plugins.chained.two_levels import Nesting
 
 Model: TypeAlias = LinearModel | LogitModel | TreeModel
 
@@ -68,39 +69,47 @@ def _linear_model(pilot: Pilot, target: Target, name: str | None, is_rough: bool
     if name != "normal" and not treatment.scale:
         scales += pilot.terms.shaped(target.column, LOGARITHM)
     outcomes = pilot.design(scales, rows)
-    chosen = pilot.main_terms(target) if is_rough else pilot.all_terms(target, outcomes, len(rows))
+    nesting = Nesting.of(pilot, target, outcomes, rows)
+    effects = nesting.at(rows) if nesting else np.zeros((len(outcomes), 1))
+    within = outcomes - effects
+    chosen = pilot.main_terms(target) if is_rough else pilot.all_terms(target, within, len(rows))
     design, k = pilot.design(chosen.strong + chosen.weak, rows), len(chosen.strong)
     is_crowded = len(rows) < priors.CROWDED * (k + 1)
-    fits = [RidgeFit(chosen, design, outcome, is_crowded) for outcome in outcomes]
+    fits = [RidgeFit(chosen, design, outcome, is_crowded) for outcome in within]
     df = max(len(target.rows) - 1.0 - k * (not is_crowded), 2.0)
+    fitted = fits[0].fitted + effects[0]
 
     if name is None and treatment.kind == "ordered":
         least = least_statistic(target)
-        if not is_rough and is_unordered(design[:k], fits[0].fitted, outcomes[0], least):
+        if not is_rough and is_unordered(design[:k], fitted, outcomes[0], least):
             return _logit_model(pilot, target, is_rough)
     elif name is None and treatment.match is None:
-        name = "normal" if has_normal_errors(outcomes[0], fits[0].fitted) else "match"
+        name = "normal" if has_normal_errors(outcomes[0], fitted) else "match"
     if name == "normal":
-        return LinearModel(
+        model = LinearModel(
             target, [0, *fits[0].terms], scales[0], np.append(0, fits[0].penalties), df
         )
+        return nesting.linear(model, 0) if nesting else model
 
-    losses = [matching_loss(fit.held_out, outcomes) for fit in fits] if fits[1:] else [0.0]
+    held_out = (fit.held_out + own for fit, own in zip(fits, effects, strict=True))
+    losses = [matching_loss(index, outcomes) for index in held_out] if fits[1:] else [0.0]
     fit, scale = fits[best := int(np.argmin(losses))], scales[best]
     holes = target.holes[target.holes < pilot.data.n_fitted]
-    both = pilot.design(
-        fit.terms, np.append(rows, thinned(holes if len(holes) else target.other_rows))
-    )
-    index, wanted = np.split(fit.slopes @ both, [len(rows)])
+    both = np.append(rows, thinned(holes if len(holes) else target.other_rows))
+    index = fit.slopes @ pilot.design(fit.terms, both) + (nesting.at(both)[best] if nesting else 0)
+    index, wanted = np.split(index, [len(rows)])
     matching = Matching.of(treatment, target.known, index, wanted, DONORS)
+    if driver := chosen.driver:
+        scores = {"scores": driver.in_rows, "wanted_scores": driver.in_holes}
+        matching = matching._replace(pool=DRIVEN_DONORS, **scores)  # type: ignore[arg-type]
     model = LinearModel(target, [0, *fit.terms], scale, np.append(0, fit.penalties), df, matching)
-    if (driver := chosen.driver) is None:
+    if nesting:  # Weights would distort the variance between clusters.
+        return nesting.linear(model, best)
+    if driver is None:
         return model
     weights = driver.weights(len(rows) / len(model.terms))
-    scores = {"scores": driver.in_rows, "wanted_scores": driver.in_holes}
-    matching = matching._replace(pool=DRIVEN_DONORS, **scores)  # type: ignore[arg-type]
     df = float(max(df - len(weights) + weights.sum(), 2))
-    return replace(model, df=df, matching=matching, root_weights=np.sqrt(weights))
+    return replace(model, df=df, root_weights=np.sqrt(weights))
 
 
 def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
@@ -109,6 +118,8 @@ def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
     dummies = 1.0 * (pilot.data.numbers[rows, target.column] == levels[:, None])
     centred = dummies - dummies.mean(axis=1, keepdims=True)
     outcomes = np.delete(centred, counts.argmax(), axis=0)
+    if nesting := Nesting.of(pilot, target, outcomes, rows):
+        outcomes = outcomes - nesting.at(rows)
     n_effective = 2 * (counts.sum() - counts.max()) / (len(levels) - 1)
     chosen = (
         pilot.main_terms(target) if is_rough else pilot.all_terms(target, outcomes, n_effective)
@@ -125,7 +136,8 @@ def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
     least = np.array([LOGIT_PRIOR_SD[pilot.terms.all[t].role] for t in terms]) ** -2
     penalties = np.maximum(least, linear[np.isfinite(linear)] * shares * (1 - shares))
     weights = np.ones(len(target.rows))
-    if chosen.driver:
+    if chosen.driver and not nesting:
         weights = chosen.driver.weights(n_effective / (1 + len(terms)))
     with_constant = np.pad(penalties, [(0, 0), (1, 0)])
-    return LogitModel(target, [0, *terms], levels[order], splits, with_constant, weights)
+    model = LogitModel(target, [0, *terms], levels[order], splits, with_constant, weights)
+    return nesting.logit(model, shares * (1 - shares)) if nesting else model

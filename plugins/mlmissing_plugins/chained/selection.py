@@ -8,10 +8,11 @@ import numpy as np
 
 from mlmissing.plugin import Bools, Draft, Floats, Ints
 from mlmissing_plugins.chained.driver import Driver, strongest
-from mlmissing_plugins.chained.matrix import FURTHEST_FACTOR, Layout, Matrix
+from mlmissing_plugins.chained.matrix import FURTHEST_FACTOR, Layout
+from mlmissing_plugins.chained.means import matrix_of
 from mlmissing_plugins.chained.stepwise import select
 from mlmissing_plugins.chained.target import Target
-from mlmissing_plugins.chained.terms import LOGARITHM, PRODUCT, Role, Terms
+from mlmissing_plugins.chained.terms import LOGARITHM, MEAN, PRODUCT, Role, Terms
 
 MOST_MAIN, MOST_SCREENED, MOST_EXTRA, MOST_WEAK = 60, 40, 12, 40
 FEWEST_ROWS_PER_TERM = 5
@@ -42,7 +43,7 @@ class Pilot:
     def __init__(self, terms: Terms, draft: Draft, unlinked: Bools) -> None:
         self.terms, self.data, self.unlinked = terms, draft.data, unlinked
         layout = Layout.of(terms, range(len(terms.all)))
-        self.values = Matrix(layout, draft, with_products=False).values
+        self.values = matrix_of(layout, draft, with_products=False).values
         self.straight = {
             term.column: t for t, term in enumerate(terms.all) if term.shape == LOGARITHM
         }
@@ -62,15 +63,23 @@ class Pilot:
     def main_terms(self, target: Target) -> Selection:
         """Each predictor as it is; or if there are too many, the strongest."""
         apart = self.unlinked[target.column]
-        mains = self._with_role([c for c in target.predictors if not apart[c]], Role.MAIN)
+        mains = self.with_role([c for c in target.predictors if not apart[c]], Role.MAIN)
+        if target.is_own:  # What varies within a cluster predicts through its mean.
+            means, is_own = self.terms.means, self.data.is_own
+            mains = [
+                means.get(t, t) for t in mains if t in means or is_own(self.terms.all[t].column)
+            ]
         if len(mains) > MOST_MAIN:
-            own, n = self._with_role([target.column], Role.MAIN), len(thinned(target.rows))
-            candidates, outcomes = (np.searchsorted(self._mains, terms) for terms in (mains, own))
+            own, n = self.with_role([target.column], Role.MAIN), len(thinned(target.rows))
+            if target.is_own:
+                design = self.design(mains + own, thinned(target.rows))
+                products, places = design @ design.T, np.arange(len(design))
+            else:
+                products, places = self._main_products, np.searchsorted(self._mains, mains + own)
+            candidates, outcomes = np.split(places, [len(mains)])
             bars = np.full(len(mains), _bar(min(0.5, MOST_SCREENED / 4 / len(mains)), len(own)))
             most = min(MOST_SCREENED, n // 2)
-            mains = [
-                mains[k] for k in select(self._main_products, candidates, outcomes, bars, n, most)
-            ]
+            mains = [mains[k] for k in select(products, candidates, outcomes, bars, n, most)]
         return Selection(mains, [], None)
 
     def all_terms(self, target: Target, outcomes: Floats, n_effective: float) -> Selection:
@@ -104,11 +113,15 @@ class Pilot:
             )
             return [(terms + further)[j] for j in entered], both[entered]
 
-        columns = list(dict.fromkeys(self.terms.all[t].column for t in mains))
-        usual, curves = (self._with_role(columns, role) for role in (Role.USUAL, Role.EXTRA))
+        plain = [t for t in mains if self.terms.all[t].shape != MEAN]
+        columns = list(dict.fromkeys(self.terms.all[t].column for t in plain))
+        usual, curves = (self.with_role(columns, role) for role in (Role.USUAL, Role.EXTRA))
         strong, design = extended(mains, self.design(mains, rows), usual + curves)
-        ranked = [t for t in strong if t in mains]
-        driven = self._products([(driver.term, t) for t in ranked[: 2 * FACTORS]] if driver else [])
+        ranked = [t for t in strong if t in plain]
+        has_products = driver and self.terms.all[driver.term].shape != MEAN
+        driven = self._products(
+            [(driver.term, t) for t in ranked[: 2 * FACTORS] if driver and has_products]
+        )
         products = self._products(list(combinations(ranked[:FACTORS], 2)))
         strong, _ = extended(strong, design, list(dict.fromkeys(driven + products)))
 
@@ -128,7 +141,9 @@ class Pilot:
         found = strongest(*np.hsplit(self.design(mains, np.append(holes, rows)), [len(holes)]))
         if found is None:
             return None
-        term = self.straight.get(self.terms.all[mains[found]].column, mains[found])
+        term = mains[found]
+        if self.terms.all[term].shape != MEAN:
+            term = self.straight.get(self.terms.all[term].column, term)
         return Driver.of(term, self.values[term], target)
 
     def _products(self, pairs: list[tuple[int, int]]) -> list[int]:
@@ -140,14 +155,14 @@ class Pilot:
             if self.terms.columns(a) != self.terms.columns(b)
         ]
 
-    def _with_role(self, columns: list[int], role: Role) -> list[int]:
+    def with_role(self, columns: list[int], role: Role) -> list[int]:
         return [
             t for c in columns for t in self.terms.of_column[c] if self.terms.all[t].role == role
         ]
 
     @cached_property
     def _mains(self) -> list[int]:
-        return self._with_role(list(range(len(self.terms.of_column))), Role.MAIN)
+        return self.with_role(list(range(len(self.terms.of_column))), Role.MAIN)
 
     @cached_property
     def _main_products(self) -> Floats:

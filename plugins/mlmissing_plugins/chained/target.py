@@ -19,11 +19,15 @@ class Target(NamedTuple):
     """The rest of the fitted rows."""
     known: Floats
     holes: Ints
-    """The rows that are drawn."""
+    """The rows that are drawn. A cluster's own column has one for each cluster, as `rows` has."""
+    filled: Ints
+    sources: Ints | slice
+    """The rows that get a value, and which of the `holes` each takes it from."""
     places: Ints
-    """Where those are among all of its holes."""
+    """Where the `filled` rows are among all of the column's holes."""
     limits: Floats
     predictors: list[int]
+    is_own: bool
 
     @property
     def is_censored(self) -> bool:
@@ -36,7 +40,7 @@ def targets_of(
     """The columns in the order of a sweep. If there are new rows, only those are drawn."""
     first_row = data.n_fitted * (data.n_fitted < len(data.values))
     places = [
-        np.flatnonzero(~data.skipped(c) & (rows >= first_row))
+        np.flatnonzero(~data.skipped(c) & (_deciding(data, c, rows) >= first_row))
         for c, rows in enumerate(data.missing)
     ]
     holes = [rows[own] for rows, own in zip(data.missing, places, strict=True)]
@@ -47,6 +51,7 @@ def targets_of(
 
     # Columns that are missing wherever this one is, and are drawn right after it, say nothing
     # about its holes. Leaving them out makes a block, or monotone dropout, mix in one sweep.
+    # That fails for a column that varies within clusters, whose other rows do say something.
     following: list[int] = []
     for c in reversed(order):
         if following and not (
@@ -54,6 +59,7 @@ def targets_of(
             and not data.censored(following[0]).any()
             and not data.censored(c).any()
             and c not in chosen
+            and (data.clusters is None or (data.is_own(c) and data.is_own(following[0])))
             and c not in barred[following[0]]
         ):
             following = []
@@ -70,20 +76,35 @@ def targets_of(
             for k in range(data.numbers.shape[1])
             if k not in barred[c] and k in chosen.get(c, [k])
         ]
+        drawn: Ints | slice = slice(None)
+        sources = drawn
+        if data.clusters and data.is_own(c):
+            drawn, sources = np.unique(data.clusters.leaders(holes[c]), return_inverse=True)
+        limits = limits if limits.shape[1] == 1 else limits[:, places[c][drawn]]
         targets.append(
             Target(
                 c,
                 data.treatments[c],
-                np.append(rows, data.missing[c][fitted & is_censored]),
-                data.missing[c][fitted & ~is_censored],
+                np.append(rows, data.once(c, data.missing[c][fitted & is_censored])),
+                data.once(c, data.missing[c][fitted & ~is_censored]),
                 known,
+                holes[c][drawn],
                 holes[c],
+                sources,
                 places[c],
-                np.ascontiguousarray(limits if limits.shape[1] == 1 else limits[:, places[c]]),
+                np.ascontiguousarray(limits),
                 columns,
+                data.is_own(c),
             )
         )
     return targets
+
+
+def _deciding(data: ImputationData, c: int, rows: Ints) -> Ints:
+    """The row that decides each hole. An old cluster's own value is not drawn again in new rows."""
+    if data.clusters and data.is_own(c):
+        return data.clusters.first[data.clusters.of_row[rows]]
+    return rows
 
 
 def _barred_predictors(

@@ -1,5 +1,5 @@
 """The terms that a regression can have: a column as it is, straightened, level by level, or bent
-at a knot, and products of two of those."""
+at a knot, products of two of those, and their means in each cluster."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlmissing.plugin import Floats, ImputationData, Treatment
+from mlmissing.plugin import Floats, ImputationData, Ints, Treatment
 
-CONSTANT, LINEAR, LEVEL, LOGARITHM, HINGE, PRODUCT = range(6)
+CONSTANT, LINEAR, LEVEL, LOGARITHM, HINGE, PRODUCT, MEAN = range(7)
 """The shapes of a term."""
 LEAST_SKEW = 0.5
 FEWEST_AT_LEVEL = 5
+LEAST_SPREAD = 0.1
+"""In SDs of a term. Means that differ by less than this are not magnified in standardising."""
 KNOTS = (0.15, 0.5, 0.85)
 OFFSETS = np.geomspace(0.003, 3, 16)[:, None]
 """In SDs beyond the short tail's end: where the logarithm that straightens a column may start."""
@@ -43,7 +45,7 @@ class Term(NamedTuple):
     scale: float = 1.0
     first: int = 0
     second: int = 0
-    """The terms that a product multiplies."""
+    """The terms that a product multiplies. A mean has only the first."""
     line: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """A hinge's observed range, and its average slope, which it follows beyond that. A bend that
     was followed further would let two holes in one row push each other ever outwards."""
@@ -56,6 +58,8 @@ class Terms:
     all: list[Term] = field(default_factory=lambda: [Term(CONSTANT, -1, Role.MAIN)])
     of_column: list[list[int]] = field(default_factory=list)
     products: dict[tuple[int, int], int] = field(default_factory=dict)
+    means: dict[int, int] = field(default_factory=dict)
+    """For a main term that varies both within and between clusters, the term that is its mean."""
 
     @classmethod
     def of(cls, data: ImputationData) -> "Terms":
@@ -69,7 +73,25 @@ class Terms:
                 own = [_standardised(Term(LINEAR, c, Role.MAIN), numbers)]
             terms.of_column.append(list(range(len(terms.all), len(terms.all) + len(own))))
             terms.all += own
+        if data.clusters:
+            terms._add_means(data, data.clusters.of_row)
         return terms
+
+    def _add_means(self, data: ImputationData, of_row: Ints) -> None:
+        for t, term in enumerate(self.all[1:], 1):
+            c = term.column
+            if term.role != Role.MAIN or c >= len(data.treatments) or data.is_own(c):
+                continue
+            rows, known = data.known(c)
+            values = (
+                (known == term.knot if term.shape == LEVEL else known) - term.center
+            ) / term.scale
+            counts = np.bincount(of_row[rows])
+            means = np.bincount(of_row[rows], values)[counts > 0] / counts[counts > 0]
+            if means.std() > 1e-6 or len(rows) < data.n_fitted:
+                self.means[t] = len(self.all)
+                scale = max(means.std(), LEAST_SPREAD * values.std())
+                self.all.append(Term(MEAN, c, Role.MAIN, center=means.mean(), scale=scale, first=t))
 
     def shaped(self, c: int, shape: int) -> list[int]:
         return [t for t in self.of_column[c] if self.all[t].shape == shape]

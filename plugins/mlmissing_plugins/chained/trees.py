@@ -16,6 +16,7 @@ class TreeModel:
     target: Target
     terms: list[int]
     name = "tree"
+    is_mixed = False
 
     @property
     def needs(self) -> list[int]:

@@ -1,0 +1,124 @@
+"""From the model that suits a column within clusters, to one that has the clusters too."""
+
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from mlmissing.plugin import Floats, Ints
+from mlmissing_plugins.chained import priors
+from mlmissing_plugins.chained.linear import LinearModel
+from mlmissing_plugins.chained.logit import LogitModel
+from mlmissing_plugins.chained.means import Members
+from mlmissing_plugins.chained.mixed_linear import MixedLinearModel
+from mlmissing_plugins.chained.mixed_logit import PRIOR_SD, MixedLogitModel
+from mlmissing_plugins.chained.selection import MOST_WEAK, Pilot
+from mlmissing_plugins.chained.target import Target
+from mlmissing_plugins.chained.terms import Role
+
+LOGIT_PENALTY = 0.25
+EFFECTS_SEED = 5_204_918_377
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """A pilot fit of the clusters' effects on some outcomes, in a target's thinned `rows`.
+
+    With the effects taken off, the rows are independent, and terms are chosen as at one level.
+    """
+
+    pilot: Pilot
+    target: Target
+    rows: Ints
+    outcomes: Floats
+    effects: Floats
+    """Outcomes × clusters."""
+
+    @classmethod
+    def of(cls, pilot: Pilot, target: Target, outcomes: Floats, rows: Ints) -> "Nesting | None":
+        if (clusters := pilot.data.clusters) is None or pilot.data.is_own(target.column):
+            return None
+        design = pilot.design(pilot.main_terms(target).strong, rows)
+        residuals = outcomes - _slopes(design, outcomes, np.ones(len(design))) @ design
+        effects, _ = clusters.draw_effects(residuals.T, rows, np.random.default_rng(EFFECTS_SEED))
+        effects -= effects[clusters.of_row[rows]].mean(axis=0)
+        return cls(pilot, target, rows, outcomes, effects.T)
+
+    def at(self, rows: Ints) -> Floats:
+        """Outcomes × rows: the effects of these rows' clusters."""
+        return self.effects[:, self._members.of_row[rows]]
+
+    def linear(self, model: LinearModel, k: int) -> MixedLinearModel:
+        """The model is of the `k`th outcome."""
+        terms, penalties, n_between = self._terms(model.terms, model.penalties[None], [k])
+        data, members = self.pilot.data, self._members
+        holes = data.missing[self.target.column]
+        new = holes[(holes >= data.n_fitted) & members.is_member[holes]]
+        fields = vars(model) | {"terms": terms, "penalties": penalties[0]}
+        absent, n_clusters = np.append(self.target.other_rows, new), len(members.sizes)
+        return MixedLinearModel(**fields, n_between=n_between, absent=absent, n_clusters=n_clusters)
+
+    def logit(self, model: LogitModel, variances: Floats) -> MixedLogitModel:
+        """`variances` are each split's p(1 − p), which turns a linear penalty into a logit's."""
+        terms, penalties, k = self._terms(model.terms, model.penalties, slice(None))
+        penalties[:, 1:k] = np.maximum(penalties[:, 1:k] * variances, LOGIT_PENALTY)
+        penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=PRIOR_SD**-2)
+        cells, members = self.pilot.data.numbers[:, self.target.column], self._members
+        rows = np.flatnonzero(members.is_member & np.isin(cells, model.levels))
+        order = model.levels.argsort()
+        return MixedLogitModel(
+            **vars(model) | {"terms": terms, "penalties": penalties},
+            n_between=k,
+            seen_rows=rows,
+            seen_levels=order[model.levels.searchsorted(cells[rows], sorter=order)],
+            n_clusters=len(members.sizes),
+        )
+
+    def _terms(
+        self, chosen: list[int], penalties: Floats, used: list[int] | slice
+    ) -> tuple[list[int], Floats, int]:
+        """The constant and the terms between clusters, then the rest; penalties; how many first.
+
+        The terms between clusters are the own columns and the others' means. Their prior comes
+        from a regression with one row for each cluster, since only so many rows speak of them.
+        """
+        pilot, terms, of_row = self.pilot, self.pilot.terms, self._members.of_row[self.rows]
+        is_within = [t > 0 and not all(map(pilot.data.is_own, terms.columns(t))) for t in chosen]
+        within, kept = list(compress(chosen, is_within)), penalties[:, is_within]
+        own = [t for t in chosen[1:] if t not in within]
+        strong = [t for t in own if terms.all[t].role != Role.USUAL]
+        strong += [terms.means[t] for t in within if t in terms.means]
+        columns = [terms.all[t].column for t in own if terms.all[t].role == Role.MAIN]
+        weak = pilot.with_role(columns, Role.USUAL)[:MOST_WEAK]
+
+        _, first, of_row = np.unique(of_row, return_index=True, return_inverse=True)
+        outcomes, effects = self.outcomes[used], self.at(self.rows)[used]
+        design, counts = pilot.design(within, self.rows), np.bincount(of_row)
+
+        def averaged(values: Floats) -> Floats:
+            return np.array([np.bincount(of_row, each) for each in values]) / counts
+
+        residuals = outcomes - _slopes(design, outcomes - effects, kept[0]) @ design
+        means = averaged(residuals)
+        variance = np.sum((residuals - means[:, of_row]) ** 2) / max(len(of_row) - len(counts), 1)
+        means -= means.mean(axis=1, keepdims=True)
+
+        design = pilot.design(strong + weak, self.rows[first])
+        is_crowded = len(counts) < priors.CROWDED * (len(strong) + 1)
+        between = priors.penalties(design, means, len(strong), is_crowded)
+        is_kept = np.isfinite(between)
+        design, between = design[is_kept], between[is_kept]
+        left = np.vdot(means, means - _slopes(design, means, between) @ design)
+        # A penalty is in units of the residual variance, which is another at each level.
+        between *= np.clip(variance * len(counts) / (left + 1e-12), 1e-4, counts.mean())
+        found = np.hstack([np.tile(np.append(0, between), (len(kept), 1)), kept])
+        return [0, *compress(strong + weak, is_kept), *within], found, 1 + len(between)
+
+    @property
+    def _members(self) -> Members:
+        return self.pilot.data.remember(Members.of)
+
+
+def _slopes(design: Floats, outcomes: Floats, penalties: Floats) -> Floats:
+    """Outcomes × terms, by ridge regression."""
+    return np.linalg.solve(design @ design.T + np.diag(penalties + 1e-9), design @ outcomes.T).T
