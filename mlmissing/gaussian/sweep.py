@@ -79,10 +79,15 @@ def sweep(
             weight, logdet = runs.weight[run + lane], scalars[0, lane]
             # tr(KC) = k is part of the expected scatter but not of the distance.
             deviance += weight * (logdet - k if on_holes else logdet)
-            scalars[1, lane] = 0.0 if drawing else weight if on_holes else -weight
+            scalars[1, lane] = weight if on_holes else -weight
             if filling:
                 extras.logdets[run + lane] = logdet
-        invert_lanes(whitener, k, scalars, moments)
+        if drawing:  # A draw brings its own spread.
+            for a in range(k):
+                for b in range(a + 1):
+                    put(moments, a, b, repeat(0.0))
+        else:
+            invert_lanes(whitener, k, scalars, moments)
         if len(extras.covariances):
             for lane in range(lanes):
                 for a in range(k):

@@ -17,6 +17,7 @@ EXACT = 1e-6
 SUSPECT = 0.02
 """A variable with less than this share of its variance unexplained may be in an identity."""
 SPARE_ROWS_IF_ROUNDED = 10
+MOST_WORK = 5e10
 
 
 class Identity(NamedTuple):
@@ -49,6 +50,8 @@ class _Relation(NamedTuple):
 def rough_fit(data: ImputationData, ridge: float = 0.001) -> Normal:
     """A normal model after a few steps of EM, even where the likelihood has no maximum."""
     steps = int(np.clip(1e9 / len(data.names) ** 3, 4, 40))
+    # A pass costs the cube of each pattern's holes, which in a wide and sparse table is seconds.
+    steps = int(np.clip(MOST_WORK / (1 + np.sum(data.patterns.n_holes**3.0)), 2, steps))
     try:
         return fit_saturated(data, ridge=ridge, tol=1e-2, max_iter=steps).normal
     except ConvergenceError as error:
