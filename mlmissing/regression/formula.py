@@ -20,8 +20,8 @@ SPLINES = ("bs", "ns", "cr", "cc", "te")
 RESCALINGS = ("center", "scale", "standardize")
 _LINEAR = ("I", "offset", *RESCALINGS)
 _WHOLE_TERMS = ("Surv", "strata")
-_FUNCTIONS = {*FUNCTIONS, *SUMMARIES, *_LINEAR, *SPLINES, *CONTRASTS, *_WHOLE_TERMS}
-_FUNCTIONS |= {"C", "factor", "array", "cut"}
+FORMULA_FUNCTIONS = {*FUNCTIONS, *SUMMARIES, *_LINEAR, *SPLINES, *CONTRASTS, *_WHOLE_TERMS}
+FORMULA_FUNCTIONS |= {"C", "factor", "array", "cut"}
 _RANDOM = "_random_"
 """Stands for the term `(1 + x | g)` while the others are multiplied out."""
 
@@ -141,7 +141,7 @@ def read_formula(formula: str, columns: Iterable[Hashable]) -> Formula:
     if not isinstance(formula, str) or "~" not in formula:
         raise ModelError(f"A formula looks like 'y ~ x1 + x2'. This is not one: {formula!r}.")
     names = Names(tuple(columns))
-    code = re.sub(r"~$", "~ 1", names.encode(formula, _FUNCTIONS, numbered=True))
+    code = re.sub(r"~$", "~ 1", names.encode(formula, FORMULA_FUNCTIONS, numbered=True))
     _refuse_lookalikes(code, names)
     code, barred = _without_random_effects(code)
     left, right = _sides(code, formula, names)
@@ -285,7 +285,7 @@ def _refuse_lookalikes(code: str, names: Names) -> None:
 
 def _factor(code: str, names: Names) -> Factor:
     text = names.restore(code)
-    expression = checked(parse(code, text), text, names, _FUNCTIONS)
+    expression = checked(parse(code, text), text, names, FORMULA_FUNCTIONS)
     if not expression.columns:
         raise ModelError(f"The term {text!r} uses no column.")
     stack: list[_Form] = []

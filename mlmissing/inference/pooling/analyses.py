@@ -11,6 +11,7 @@ from mlmissing.arrays import Floats
 from mlmissing.errors import OptionError, PoolingError, counted, listing
 from mlmissing.inference.pooling.hypotheses import Terms, slopes_in, terms_in
 from mlmissing.inference.pooling.models import Reported, reported_by
+from mlmissing.inference.pooling.provenance import check_result
 from mlmissing.inference.pooling.rules import require_several
 from mlmissing.notes import option
 
@@ -37,7 +38,10 @@ class Analyses:
 
 
 def read_analyses(
-    results: Iterable[Any], covariances: Iterable[Any] | None, df_complete: float | None
+    results: Iterable[Any],
+    covariances: Iterable[Any] | None,
+    df_complete: float | None,
+    force: bool,
 ) -> tuple[Analyses, Sequence[str]]:
     """What `pool` was given, and anything that its summary should say about such models."""
     if df_complete is not None and not df_complete > 0:
@@ -70,7 +74,7 @@ def read_analyses(
         float(df_complete or min(report.df for report in reports)),
         [at for at in slopes_in(labels) if at not in reports[0].not_slopes],
     )
-    return analyses, reports[0].notes
+    return analyses, [*reports[0].notes, *([] if force else check_result(given[0]))]
 
 
 def _one_each(results: Any) -> list[Any]:

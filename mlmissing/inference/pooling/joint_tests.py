@@ -35,6 +35,8 @@ class JointTest(Summarised):
         The number of imputations.
     hypothesis
         What was tested, in words.
+    notes
+        Anything more that its summary says.
 
     Examples
     --------
@@ -50,6 +52,7 @@ class JointTest(Summarised):
     riv: float
     m: int
     hypothesis: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def pvalue(self) -> float:
@@ -75,7 +78,8 @@ class JointTest(Summarised):
             "P-value": self.pvalue,
             "Relative increase in variance": self.riv,
         }
-        return Summary(_TITLES[self.method], {k: fact for k, fact in facts.items() if fact != ""})
+        known = {label: fact for label, fact in facts.items() if fact != ""}
+        return Summary(_TITLES[self.method], known, {}, self.notes)
 
 
 def chosen_test(method: str, offered: tuple[str, ...]) -> str:

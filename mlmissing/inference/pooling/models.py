@@ -66,7 +66,7 @@ def reported_by(result: Any, number: int) -> Reported:
         ) from error
 
 
-def _kinds(thing: object) -> set[str]:
+def kinds_of(thing: object) -> set[str]:
     return {kind.__name__ for kind in type(thing).__mro__}
 
 
@@ -78,7 +78,7 @@ def _cluster_df(clusters: Any) -> float:
 def _statsmodels(result: Any) -> Reported:
     estimates, cov = result.params, result.cov_params()
     model = getattr(result, "model", None)
-    kinds, data = _kinds(model), getattr(model, "data", None)
+    kinds, data = kinds_of(model), getattr(model, "data", None)
     names = getattr(model, "exog_names", None)
     if np.ndim(estimates) == 2:
         estimates, cov = _equations(result, cov, names, by_row="VAR" in kinds)
@@ -194,14 +194,14 @@ def _lifelines(fitter: Any) -> Reported:
             at for at, (part, _) in enumerate(estimates.index) if main not in (None, part)
         ]
         estimates = estimates.set_axis([f"{part}~{name}" for part, name in estimates.index])
-    elif "ParametricUnivariateFitter" in _kinds(fitter):
+    elif "ParametricUnivariateFitter" in kinds_of(fitter):
         not_slopes = list(range(len(estimates)))
     clusters = getattr(fitter, "_clusters", None)
     # `variance_matrix_` is never the robust one, of which only the errors are kept.
     is_robust = getattr(fitter, "robust", False) or clusters is not None
     cov = fitter.standard_errors_**2 if is_robust else fitter.variance_matrix_
     df: float = len(fitter.event_observed) - len(estimates)
-    if _kinds(fitter) & {"CoxPHFitter", "CoxTimeVaryingFitter"}:
+    if kinds_of(fitter) & {"CoxPHFitter", "CoxTimeVaryingFitter"}:
         df = min(_event_df(fitter.event_observed, estimates), _cluster_df(clusters))
     return Reported(estimates, np.asarray(cov), df, not_slopes)
 

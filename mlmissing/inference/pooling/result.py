@@ -264,6 +264,7 @@ def pool(
     covariances: Iterable[Any] | None = None,
     *,
     df_complete: float | None = None,
+    force: bool = False,
 ) -> Pooled:
     """Combine one analysis of each imputation by Rubin's rules.
 
@@ -277,6 +278,9 @@ def pool(
     df_complete
         The degrees of freedom had nothing been missing. By default they come from the models'
         rows, events or clusters, and are infinite for plain estimates.
+    force
+        Pool models that the imputation cannot support. They are otherwise refused, as by
+        `imps.fit`, if they keep the completed table that they were fitted to.
 
     Returns
     -------
@@ -292,5 +296,5 @@ def pool(
     >>> list(pooled.params.index), pooled.df_complete
     (['Intercept', 'Wind'], 151.0)
     """
-    analyses, notes = read_analyses(results, covariances, df_complete)
+    analyses, notes = read_analyses(results, covariances, df_complete, force)
     return Pooled(analyses).annotated(notes=notes)
