@@ -11,7 +11,7 @@ from mlmissing.data.columns import check_spellings, kind_of, levels_in_order
 from mlmissing.errors import DataError, LimitError, ModelError, advising_only, listing
 from mlmissing.regression.formula import Factor
 
-Cells = dict[tuple[Hashable, bool], "pd.Series[Any]"]
+Cells = dict[tuple[Hashable, bool], Any]
 """A formula's columns, by their label and by whether C() takes them as categories."""
 
 MOST_LEVELS = 1000
@@ -23,7 +23,7 @@ def complete_rows(
     """These columns, without the rows that have a hole in any of them, and which rows are kept."""
     if absent := [name for name in columns if name not in frame.columns]:
         raise DataError(f"Not every imputation has the same columns: one lacks {listing(absent)}.")
-    rows = frame.loc[:, list(columns)]
+    rows = frame[list(columns)]
     complete = rows.notna().to_numpy().all(axis=1) & among
     if not complete.any():
         raise DataError(f"No row has a value in all of {listing(columns)}.")
@@ -85,9 +85,9 @@ def _categories(seen: set[Hashable], values: "pd.Series[Any]") -> "pd.Index[Any]
     return levels
 
 
-def _converted(values: "pd.Series[Any]", kind: Any) -> "pd.Series[Any]":
+def _converted(values: "pd.Series[Any]", kind: Any) -> Any:
     if not isinstance(kind, pd.Index):
-        return pd.Series(values.to_numpy(dtype=kind), copy=False)
+        return values.to_numpy(dtype=kind)
     codes, found = pd.factorize(values)
     positions = kind.get_indexer(pd.Index(list(found)))
     if (positions < 0).any():

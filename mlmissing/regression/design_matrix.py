@@ -122,15 +122,18 @@ class DesignBuilder:
         self, rows: pd.DataFrame, where: str, design: SamplingDesign = SIMPLE
     ) -> DesignMatrix:
         """One of the tables as numbers. A categorical outcome is the number of its level."""
-        predictors, offsets, outcome, random = self._matrices(self._sides, rows, where)
+        cells = self._columns.of(rows)
+        predictors, offsets, outcome, random = self._matrices(self._sides, cells, rows, where)
         # Weights of mean 1 keep the information, and so the tolerances, on the scale of the rows.
         weights = None if design.weights is None else design.weights / design.weights.mean()
         response = Response(outcome, offsets.sum(axis=1), weights)
         if groups := list(self.formula.groups):
-            codes = rows.groupby(groups, observed=True, sort=False).ngroup().to_numpy()
+            codes = np.zeros(len(rows), np.int64)
+            for name in groups:
+                codes = pd.factorize(codes * len(rows) + rows[name].factorize()[0])[0]
             response = response._replace(groups=codes)
         if self.formula.survival:
-            response = self._survival_times(response, rows, where)
+            response = self._survival_times(response, cells, rows, where)
         else:
             values = 1.0 * outcome.argmax(axis=1) if self.outcome_levels else outcome[:, 0]
             response = response._replace(values=values)
@@ -138,7 +141,9 @@ class DesignBuilder:
 
     def predictors(self, rows: pd.DataFrame, where: str) -> tuple[Floats, Floats]:
         """The predictors and the offset of any rows, which need no outcome."""
-        predictors, offsets = self._matrices(self._sides[:2], rows, where)
+        with _explained(self.formula):
+            cells = self._columns.of(rows)
+        predictors, offsets = self._matrices(self._sides[:2], cells, rows, where)
         return predictors, offsets.sum(axis=1)
 
     def levels_of(self, column: Hashable) -> list[Any]:
@@ -149,12 +154,13 @@ class DesignBuilder:
         """Whether the predictors have a derivative by this column."""
         return all(smooth for factor, smooth in self._is_smooth.items() if column in factor.columns)
 
-    def _matrices(self, sides: list[Any], rows: pd.DataFrame, where: str) -> list[Floats]:
+    def _matrices(
+        self, sides: list[Any], cells: Cells, rows: pd.DataFrame, where: str
+    ) -> list[Floats]:
         from patsy import build_design_matrices
 
         filled = [side for side in sides if side.factor_infos]
         with _explained(self.formula):
-            cells = self._columns.of(rows)
             built = iter(build_design_matrices(filled, cells, self._keep_nan) if filled else ())
         matrices = [
             np.asarray(next(built)) if side.factor_infos else np.ones((len(rows), len(side.terms)))
@@ -171,8 +177,10 @@ class DesignBuilder:
         events(codes, event.name())
         return 2 if 2 in codes else 1
 
-    def _survival_times(self, response: Response, rows: pd.DataFrame, where: str) -> Response:
-        cells, (time, event, *entry) = self._columns.of(rows), self._survival
+    def _survival_times(
+        self, response: Response, cells: Cells, rows: pd.DataFrame, where: str
+    ) -> Response:
+        time, event, *entry = self._survival
         with _explained(self.formula):
             times = np.column_stack([numbers(part.eval(None, cells)) for part in (*entry, time)])
             happened = 1.0 * (np.asarray(unboxed(event.eval(None, cells))) == self.event)
