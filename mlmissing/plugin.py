@@ -69,6 +69,7 @@ from mlmissing.results.moments import MomentEstimate
 from mlmissing.results.sampling import Errors, Sampling, Several, bootstrap, sampling_covariance
 from mlmissing.results.saturated import saturated_estimate
 from mlmissing.results.tests import Calibration, McarResult
+from mlmissing.results.two_level import two_level_estimate
 from mlmissing.sem.estimation.loss import Loss
 from mlmissing.sem.estimation.normal_theory import FullInformation, TwoStage
 from mlmissing.sem.estimation.search import MOST_MODEL_ITERATIONS

@@ -76,6 +76,24 @@ def natural(normal: Normal, d_mean: Floats, d_cov: Floats) -> Floats:
     return pack(d_mean @ precision, precision @ d_cov @ precision)
 
 
+def inverse(information: Floats) -> Floats:
+    """Invert at unit diagonal. Raises `SingularError` unless the matrix is positive definite."""
+    from scipy.linalg.lapack import dpotrf, dpotri
+
+    if not information.size:
+        return information
+    root = np.sqrt(np.abs(np.diag(information)).clip(1e-300))
+    factor, failed = dpotrf(information / root / root[:, None], overwrite_a=True)
+    if failed:
+        raise SingularError(
+            "The information matrix is singular: the data say too little about some relation. "
+            "Use fewer variables."
+        )
+    upper = dpotri(factor, overwrite_c=True)[0]
+    result: Floats = (upper + np.triu(upper, 1).T) / root / root[:, None]
+    return result
+
+
 def moment_covariance(matrix: Floats, normal: Normal, unlinked: Bools) -> Floats:
     """Turn an information matrix, in place, into the sampling covariance of `pack(μ, Σ)`.
 

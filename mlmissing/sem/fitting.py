@@ -1,20 +1,25 @@
 """From data and a model to a result: the steps that every model estimator shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 
 from mlmissing.arrays import Floats
 from mlmissing.data.dataset import Data
-from mlmissing.errors import ConvergenceError, ModelError
+from mlmissing.errors import ConvergenceError, ModelError, OptionError
+from mlmissing.gaussian.levels.sample import has_only_clusters
 from mlmissing.gaussian.sample import RowSample
+from mlmissing.notes import mention
 from mlmissing.options import Seed
 from mlmissing.results.sampling import Errors, sampling_covariance, uses_sandwich
+from mlmissing.results.two_level import two_level_sampling
 from mlmissing.sem.estimation.loss import Loss
+from mlmissing.sem.estimation.normal_theory import FullInformation, TwoStage
 from mlmissing.sem.estimation.observed import Observed
 from mlmissing.sem.estimation.search import MOST_MODEL_ITERATIONS, climb
 from mlmissing.sem.estimation.solution import Solution
+from mlmissing.sem.estimation.two_level import ObservedLevels, TwoLevelSolution, check_levels
 from mlmissing.sem.result import ModelEstimate
 from mlmissing.sem.specification.model import Model
 
@@ -36,7 +41,7 @@ def fit_model(
     Parameters
     ----------
     kind : FullInformation, TwoStage or maximum_likelihood(loss)
-        What is maximised.
+        What is maximised. Only the first has a normal likelihood for two levels.
     title : str
         The heading of the result's summary.
     data : Data
@@ -65,17 +70,25 @@ def fit_model(
     >>> print(round(fit.params["Ozone~1"], 1))
     41.6
     """
-    samples = [RowSample.of(part, ridge=ridge) for part in model.split(data)]
-    observed = Observed(samples, data.center, data.scale)
+    parts, robust, choose_errors = model.split(data), uses_sandwich(data, se), sampling_covariance
+    observe: Callable[[Sequence[Data]], Observed] = partial(_observe, ridge)
+    if model.table.has_levels and kind is TwoStage:
+        raise OptionError("Two levels are fitted by full information: " + mention("omit {method}."))
+    if model.table.has_levels and kind is FullInformation:
+        check_levels(model.table, parts)
+        kind, observe = TwoLevelSolution, partial(ObservedLevels.of, model.table)
+        robust = se == "robust" or (robust and not has_only_clusters(data))
+        choose_errors = two_level_sampling
+    observed = observe(parts)
     if model.is_saturated:
         observed.saturated_fits()  # If EM finds no maximum, a second search would only be slower.
-    solution = kind(model.table, observed, uses_sandwich(data, se), max_iter)
-    sampling = sampling_covariance(
+    solution = kind(model.table, observed, robust, max_iter)
+    sampling = choose_errors(
         data,
         se,
         information=partial(attrgetter("model_covariance"), solution),
         influence=solution.influence,
-        refit=partial(_refit, solution, model, samples),
+        refit=partial(_refit, solution, model, parts, observe),
         replications=replications,
         seed=seed,
     )
@@ -101,17 +114,27 @@ def _of_data(loss: Callable[[Data], Loss], sample: RowSample) -> Loss:
     return loss(sample.data)
 
 
-def _refit(solution: Solution, model: Model, samples: list[RowSample], weights: Floats) -> Floats:
+def _observe(ridge: float, parts: Sequence[Data]) -> Observed:
+    samples = [RowSample.of(part, ridge=ridge) for part in parts]
+    return Observed(samples, parts[0].center, parts[0].scale)
+
+
+def _refit(
+    solution: Solution,
+    model: Model,
+    parts: Sequence[Data],
+    observe: Callable[[Sequence[Data]], Observed],
+    weights: Floats,
+) -> Floats:
     """The free parameters when the rows have these weights."""
     drawn = []
-    for group, sample in enumerate(samples):
-        rows, own = sample.data.in_memory("Weighting"), weights[model.rows_of(group)]
+    for group, part in enumerate(parts):
+        rows, own = part.in_memory("Weighting"), weights[model.rows_of(group)]
         if not own.any():
             raise ConvergenceError("A group has no rows.")
-        weighted = replace(rows, design=replace(rows.design, weights=own))
-        drawn.append(RowSample.of(weighted, ridge=sample.ridge))
+        drawn.append(replace(rows, design=replace(rows.design, weights=own)))
     try:
-        target = solution.target(replace(solution.observed, samples=drawn))
+        target = solution.target(observe(drawn))
         return climb(solution.optimum.position, list(map(solution.loss, target.samples))).free
     except ModelError as error:
         raise ConvergenceError(error.message) from error

@@ -67,9 +67,20 @@ def _check_comparable(first: ModelEstimate, second: ModelEstimate) -> None:
             "The fits must have the same variables, auxiliary ones included. To drop a path, keep "
             "its variable and fix it at zero, as in 'y ~ x + 0*z'."
         )
+    if first.data.design.names != second.data.design.names:
+        raise ModelError("The fits must have the same weights, clusters and strata.")
+    if _by_level(first) != _by_level(second):
+        raise ModelError(
+            "The fits must have the same variables at each level. To drop a variable's part at "
+            "level 2, fix its variance there at zero, as in 'y ~~ 0*y'."
+        )
     prints = _fingerprint(first), _fingerprint(second)
     if prints[0].shape != prints[1].shape or not np.allclose(*prints, rtol=1e-9, atol=1e-9):
         raise ModelError("The fits must be to the same rows, in the same groups.")
+
+
+def _by_level(fit: ModelEstimate) -> list[set[str]]:
+    return [set(block.roles.observed) for block in fit.model.table.groups[0]]
 
 
 def _fingerprint(fit: ModelEstimate) -> np.ndarray:

@@ -61,6 +61,15 @@ class ModelParameters(Coefficients):
             intervals.loc[known] = limits.reshape(2, -1).T
         return intervals
 
+    @property
+    def _reference_df(self) -> Floats | float:
+        """The design's. In a two-level likelihood they limit only what depends on level 2."""
+        table, sampling = self.solution.table, self._sampling
+        if not table.has_levels or self.solution.robust or sampling.draws is not None:
+            return sampling.df
+        of_rows = [row.level == 0 for row in table.rows] + [False] * len(table.definitions)
+        return np.where(of_rows, np.inf, sampling.df)
+
     @cached_property
     def _quantities(self) -> derived.Quantities:
         return self._quantities_at(self.solution.optimum.position)

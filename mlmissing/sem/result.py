@@ -111,12 +111,16 @@ class ModelEstimate(ModelParameters, Estimate):
         """Each row's log-likelihood. They sum to `loglik`."""
         data = self.data.in_memory("casewise_loglik")
         if self.solution.loss is not NormalLoss:
-            raise OptionError("casewise_loglik is known only for the normal likelihood.")
+            raise OptionError(
+                "casewise_loglik is known only for the normal likelihood at one level."
+            )
         logliks = -(~np.isnan(data.values) @ np.log(data.scale))
         for number, group in enumerate(self.solution.optimum):
             members = np.arange(len(logliks))[self.model.rows_of(number)]
             rows = Rows.each(data.values[members])
             logliks[members[rows.source]] += complete(rows, group.normal).logliks
+        if data.design.weights is not None:
+            logliks *= data.design.weights
         return pd.Series(logliks, data.index, name="loglik")
 
     @property
@@ -154,7 +158,7 @@ class ModelEstimate(ModelParameters, Estimate):
             if self.solution.df:
                 measures = self.fit_measures
                 tables["Fit indices"] = summary.indices(measures, notes)
-                facts["SRMR"] = measures["srmr"]
+                facts |= summary.residual_facts(measures)
         except MlmissingError as error:
             notes.append(error.message)
         try:

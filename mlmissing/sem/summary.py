@@ -27,9 +27,10 @@ def facts(
     data: Data, model: Model, solution: Solution, criteria: Mapping[str, float]
 ) -> dict[str, object]:
     found: dict[str, object] = {"Rows": data.nobs, "Patterns": data.n_patterns}
+    found |= data.design.settings
     if model.grouping:
-        pairs = zip(model.grouping.labels, solution.observed.samples, strict=True)
-        found["Groups"] = abridged([f"{label} ({sample.nobs:,.0f})" for label, sample in pairs])
+        pairs = zip(model.grouping.labels, model.split(data), strict=True)
+        found["Groups"] = abridged([f"{label} ({part.nobs:,})" for label, part in pairs])
     if auxiliary := model.table.roles.auxiliary:
         found["Auxiliary"] = abridged(list(auxiliary))
     return found | {
@@ -47,6 +48,11 @@ def test_facts(test: ChiSquareTest) -> dict[str, object]:
     return found | {"pvalue": test.pvalue, **test.facts} if test.df else found
 
 
+def residual_facts(measures: "pd.Series[float]") -> dict[str, object]:
+    names = ["srmr_within", "srmr_between"] if "srmr_within" in measures else ["srmr"]
+    return {name.replace("srmr", "SRMR").replace("_", " "): measures[name] for name in names}
+
+
 def indices(measures: "pd.Series[float]", notes: list[str]) -> pd.DataFrame:
     """CFI, TLI and RMSEA. If they cannot be corrected for missing data, `notes` says so."""
     columns = {
@@ -57,14 +63,14 @@ def indices(measures: "pd.Series[float]", notes: list[str]) -> pd.DataFrame:
         del columns["corrected"]
         notes.append(
             "CFI, TLI and RMSEA look better the more data is missing. Correcting them needs the "
-            "normal likelihood, every covariance to be well estimated, and at most "
+            "normal likelihood at one level, every covariance to be well estimated, and at most "
             f"{MOST_CORRECTED} variables."
         )
     return pd.DataFrame(columns, index=list(_INDICES))
 
 
 def parameter_tables(model: Model, frame: pd.DataFrame, whole: bool) -> dict[str, pd.DataFrame]:
-    """One table if `whole`. Otherwise one for each group and kind, without auxiliary variables."""
+    """One table if `whole`. Otherwise one for each block and kind, without auxiliary variables."""
     table, grouping = model.table, model.grouping
     if any(labels := [row.label for row in table.rows]):
         frame.insert(0, "label", labels + [""] * len(table.definitions))
@@ -74,10 +80,13 @@ def parameter_tables(model: Model, frame: pd.DataFrame, whole: bool) -> dict[str
     inferential = shown.columns.intersection(["se", "statistic", "pvalue", "lower", "upper"])
     shown.loc[[row.name for row in table.rows if row.free < 0], inferential] = None
     suffixes = [f" in {label}" for label in grouping.labels] if grouping else [""]
-    sections: dict[str, list[int]] = {kind + end: [] for end in suffixes for kind in _SECTIONS}
+    levels = [" within clusters", " between clusters"] if table.has_levels else [""]
+    sections: dict[str, list[int]] = {
+        kind + level + end: [] for end in suffixes for level in levels for kind in _SECTIONS
+    }
     for i, row in enumerate(table.rows):
         if row.lhs not in table.roles.auxiliary:
-            sections[_section(row) + suffixes[row.group]].append(i)
+            sections[_section(row) + levels[row.level] + suffixes[row.group]].append(i)
     sections["Defined"] = list(range(len(table.rows), len(frame)))
     parts = {title: shown.iloc[rows] for title, rows in sections.items() if rows}
     return {title: part.loc[:, (part != "").any()] for title, part in parts.items()}

@@ -56,4 +56,4 @@ def _is_for_moments_alone(data: Data) -> bool:
 def mlmissing_estimators() -> list[Estimator]:
     description = "Structural models by full-information maximum likelihood"
     citation = "full-information maximum likelihood"
-    return [Estimator("fiml", description, estimate, citation=citation)]
+    return [Estimator("fiml", description, estimate, citation=citation, honours_design=True)]

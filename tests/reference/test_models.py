@@ -1,6 +1,7 @@
 """Structural models against lavaan and semTools, whose output models.R stored."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -34,10 +35,10 @@ def fitted(name):
 
 def canonical(name):
     """A covariance may be written either way round."""
-    relation, dot, group = name.rpartition(".g") if name[-3:-1] == ".g" else (name, "", "")
+    relation, block = re.fullmatch(r"(.*?)((?:\.[gl]\d)*)", name).groups()
     op = next((op for op in ("=~", "~~", "~") if op in relation), " ")
     ends = [DUMMIES.get(end, end) for end in relation.split(op)]
-    return op.join(sorted(ends) if op == "~~" else ends) + dot + group
+    return op.join(sorted(ends) if op == "~~" else ends) + block
 
 
 def peer_table(columns, ours):

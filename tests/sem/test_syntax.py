@@ -49,7 +49,6 @@ def test_labels_may_be_quoted():
         ("a == b", "'=='.*one label"),
         ("a > 0", "Inequality"),
         ("z ~ a:b", "Interactions"),
-        ("level: 1", "Multilevel"),
         ("group: boys", "group="),
         ('efa("one")*f =~ a + b', "efa"),
         ("z ~ lower(0)*a", "Bounds"),

@@ -74,8 +74,9 @@ def fit_two_levels(
 
     share = np.where(rows.is_own, 1.0, 0.2 * has_effect)
     start = start or TwoLevel(np.zeros(p), np.diag(1 - share), np.diag(share))
-    convergence = fixed_point(update, np.vstack(start).ravel(), tol, max_iter)[1]
-    return TwoLevelFit(*reached, convergence)
+    point, convergence = fixed_point(update, np.vstack(start).ravel(), tol, max_iter)
+    at, slopes = reached
+    return TwoLevelFit(at if convergence.converged else _unpacked(point, p), slopes, convergence)
 
 
 def _unpacked(point: Floats, p: int) -> TwoLevel:

@@ -23,7 +23,7 @@ from mlmissing.gaussian.levels.likelihood import Effects, TwoLevel, effects_in
 from mlmissing.gaussian.levels.stacks import transform_each
 from mlmissing.limits import require_memory
 
-MOST_VARYING = 60
+MOST_VARIABLES = 60
 """The work for each cluster grows with the fourth power of the variables, or faster."""
 
 
@@ -47,6 +47,7 @@ def information(rows: ClusteredRows, at: TwoLevel, directions: TwoLevel) -> Floa
     d_mean, d_within, d_between = directions
     d_within = d_within[:, rows.varying][:, :, rows.varying]
     (q, p), r = d_mean.shape, len(rows.varying)
+    require_few_variables(p)
     # Most directions leave Σ_W alone, and those that move it cost the most.
     moving = np.flatnonzero(d_within.any(axis=(1, 2)))
     d_within, k = d_within[moving], len(moving)
@@ -100,14 +101,17 @@ def scores(rows: ClusteredRows, at: TwoLevel, directions: TwoLevel, n_clusters: 
     return totals
 
 
+def require_few_variables(p: int) -> None:
+    if p > MOST_VARIABLES:
+        raise LimitError(
+            f"Errors at two levels are limited to {MOST_VARIABLES} variables, and this fit has {p}."
+            + FEWER_COLUMNS
+        )
+
+
 def _terms(rows: ClusteredRows, at: TwoLevel, per_cluster: int) -> Iterator[_Terms]:
     r, errors = len(rows.varying), at.of_errors(rows.varying)
     assert errors
-    if r > MOST_VARYING:
-        raise LimitError(
-            f"Two-level errors are limited to {MOST_VARYING} variables that vary within clusters, "
-            f"and this fit has {r}." + FEWER_COLUMNS
-        )
     require_memory(6 * (per_cluster + rows.sizes.max() * r * r), "The errors", FEWER_COLUMNS)
     inverse, reach = np.ascontiguousarray(errors.precision), at.between[:, rows.varying]
     for batch in rows.divide(per_cluster, r * r // 2):

@@ -15,31 +15,13 @@ from mlmissing.arrays import Floats
 from mlmissing.data.design import ScoreSums
 from mlmissing.errors import SingularError
 from mlmissing.gaussian.em import Saturated
-from mlmissing.gaussian.information import natural
+from mlmissing.gaussian.information import inverse, natural
 from mlmissing.gaussian.sample import CompleteSample, Sample
 from mlmissing.notes import mention
 from mlmissing.sem.estimation.likelihood import Evaluation
 
 MOST_INFLATION = 3e4
 """At this variance inflation, rounding moves the corrected errors by up to 0.1%."""
-
-
-def inverse(information: Floats) -> Floats:
-    """Invert at unit diagonal. Raises `SingularError` unless the matrix is positive definite."""
-    from scipy.linalg.lapack import dpotrf, dpotri
-
-    if not information.size:
-        return information
-    root = np.sqrt(np.abs(np.diag(information)).clip(1e-300))
-    factor, failed = dpotrf(information / root / root[:, None], overwrite_a=True)
-    if failed:
-        raise SingularError(
-            "The information matrix is singular: the data say too little about some relation. "
-            "Use fewer variables."
-        )
-    upper = dpotri(factor, overwrite_c=True)[0]
-    result: Floats = (upper + np.triu(upper, 1).T) / root / root[:, None]
-    return result
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlmissing.arrays import Bools, Floats
 from mlmissing.errors import ModelError, counted, listing
-from mlmissing.sem.estimation.implied import Implied, over_levels
+from mlmissing.sem.estimation.implied import Implied, joint_information, over_levels
 from mlmissing.sem.estimation.mapping import Position
 from mlmissing.sem.specification.table import ParameterTable
 
@@ -31,7 +31,7 @@ def check_identified(start: Position, unlinked: Sequence[Bools]) -> None:
     everything, observed = [], []
     for levels, pairs in zip(groups, unlinked, strict=True):
         weights = np.eye(len(pairs)) * ~pairs  # A variable may be absent altogether.
-        everything.append(over_levels(level.information(weights) for level in levels))
+        everything.append(joint_information(levels, [(1, weights)] * len(levels)))
         lost = [_of_unlinked(level, weights @ pairs @ weights) for level in levels if pairs.any()]
         observed.append(everything[-1] - sum(lost))
     sizes = np.diag(generic.total(everything))
@@ -57,7 +57,7 @@ def _has_full_information(start: Position, generic: Position) -> bool:
     parts = []
     for levels, proper in zip(implied(generic.point), implied(start.point), strict=True):
         precision = np.linalg.inv(over_levels(level.cov for level in proper)).astype(np.float64)
-        parts.append(over_levels(level.information(precision) for level in levels))
+        parts.append(joint_information(levels, [(1, precision)] * len(levels)))
     return not undetermined(generic, generic.total(parts), RANK_TOLERANCE)
 
 

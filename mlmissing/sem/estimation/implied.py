@@ -8,7 +8,7 @@ Moving one cell moves μ along c·u and Σ along uv′ + vu′. Every formula he
 no Kronecker product.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import cast
 
@@ -86,9 +86,10 @@ class Implied:
         in_arrows = reach.T @ (d_mean[:, None] * self.all_means + 2 * d_cov @ observed)
         return reach.T @ d_cov @ reach, in_arrows
 
-    def information(self, precision: Floats) -> Floats:
+    def information(self, precision: Floats, with_means: bool = True) -> Floats:
         """The expected information of one complete row, whose covariance has this inverse."""
         c, u, v = self.factors()
+        c = c if with_means else 0 * c
         weighted = u @ precision
         cross = weighted @ v.T
         by_cell = (weighted @ u.T) * (np.outer(c, c) + v @ precision @ v.T) + cross * cross.T
@@ -107,3 +108,19 @@ class Implied:
         arrow_and_residual *= np.where(target == source, 1.0, 2.0)
         half: Floats = np.where(arrow, two_arrows, arrow_and_residual) * arrow[:, None]
         return self.slope.T @ (half + half.T) @ self.slope
+
+
+def joint_information(levels: Sequence[Implied], rows: Sequence[tuple[float, Floats]]) -> Floats:
+    """The expected information, given each level's number and precision of complete rows.
+
+    Only the sum of the levels' means can be seen, and the highest level's rows show it.
+    """
+    n, precision = rows[-1]
+    if len(levels) == 1:
+        return n * levels[0].information(precision)
+    means, pairs = (
+        over_levels(each.mean_directions() for each in levels),
+        zip(levels, rows, strict=True),
+    )
+    of_covs = over_levels(k * level.information(own, with_means=False) for level, (k, own) in pairs)
+    return of_covs + n * means @ precision @ means.T

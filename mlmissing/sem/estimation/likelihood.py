@@ -10,7 +10,7 @@ from mlmissing.arrays import Floats
 from mlmissing.data.design import ScoreSums
 from mlmissing.errors import SingularError
 from mlmissing.gaussian.normal import Normal, normal
-from mlmissing.sem.estimation.implied import Implied, over_levels
+from mlmissing.sem.estimation.implied import Implied, joint_information, over_levels
 from mlmissing.sem.estimation.loss import ByLevel, Loss
 from mlmissing.sem.estimation.mapping import Position, hessian
 from mlmissing.sem.estimation.structure import Structure
@@ -62,8 +62,7 @@ class Group(NamedTuple):
         return [level.directions() for level in self.levels]
 
     def complete_information(self) -> Floats:
-        parts = zip(self.levels, self.loss.scoring(self.normal, self.moments), strict=True)
-        return over_levels(n * level.information(precision) for level, (n, precision) in parts)
+        return joint_information(self.levels, self.loss.scoring(self.normal, self.moments))
 
     def observed_information(self) -> Floats | None:
         if (linear := self.loss.information(self.normal, self.moments, self.directions())) is None:

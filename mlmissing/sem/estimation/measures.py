@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mlmissing.arrays import Bools
+from mlmissing.arrays import Bools, Floats
 from mlmissing.gaussian.normal import Normal
 from mlmissing.results.tests import ChiSquare
 
@@ -70,3 +70,12 @@ def srmr(saturated: Normal, implied: Normal, unlinked: Bools) -> float:
     of_means = ((saturated.mean - implied.mean) / sd)[~unlinked.diagonal()]
     of_covs = ((saturated.cov - implied.cov) / np.outer(sd, sd))[np.triu(~unlinked)]
     return math.hypot(*of_means, *of_covs) / math.sqrt(len(of_means) + len(of_covs))
+
+
+def srmr_of_level(saturated: Floats, implied: Floats) -> float:
+    """The SRMR of one level's covariance matrices, which lavaan compares as correlations."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        first, second = (
+            c / np.sqrt(np.outer(np.diag(c), np.diag(c))) for c in (saturated, implied)
+        )
+    return float(np.sqrt(np.mean(np.square(first - second)[np.triu_indices(len(first))])))

@@ -9,8 +9,9 @@ from mlmissing.arrays import Floats
 from mlmissing.data.design import ScoreSums
 from mlmissing.errors import ConvergenceError, ModelError, SingularError
 from mlmissing.gaussian.em import Saturated
+from mlmissing.gaussian.information import inverse
 from mlmissing.results.tests import ChiSquare
-from mlmissing.sem.estimation.corrections import FirstStage, Projection, inverse
+from mlmissing.sem.estimation.corrections import FirstStage, Projection
 from mlmissing.sem.estimation.likelihood import Evaluation
 from mlmissing.sem.estimation.loss import NormalLoss
 from mlmissing.sem.estimation.observed import Observed

@@ -11,10 +11,10 @@ from mlmissing.arrays import Floats
 from mlmissing.data.design import ScoreSums
 from mlmissing.errors import ConvergenceError, MlmissingError, ModelError, SingularError
 from mlmissing.gaussian.em import Saturated
+from mlmissing.gaussian.information import inverse
 from mlmissing.gaussian.sample import Sample
 from mlmissing.results.tests import ChiSquare
 from mlmissing.sem.estimation import measures
-from mlmissing.sem.estimation.corrections import inverse
 from mlmissing.sem.estimation.identification import count_moments, not_identified_here
 from mlmissing.sem.estimation.likelihood import Evaluation, Group
 from mlmissing.sem.estimation.loss import Loss, NormalLoss
@@ -114,7 +114,10 @@ class Solution:
         found |= measures.comparative(test, null, ".robust")
         found |= measures.rmsea(test, nobs, n_groups, ".robust")
         found |= {"unrestricted.logl": math.nan, "srmr": math.nan, "df": self.df}
-        return found | self._saturated_measures() if is_tested else found
+        if is_tested:
+            loglik = sum(fit.loglik for fit in self._saturated_fits(self.observed))
+            found |= {"unrestricted.logl": self._in_user_units(loglik), **self._residual_measures()}
+        return found
 
     @cached_property
     def _score_sums(self) -> ScoreSums:
@@ -154,14 +157,13 @@ class Solution:
     def _in_user_units(self, loglik: float) -> float:
         return loglik - sum(sample.log_jacobian for sample in self.observed.samples)
 
-    def _saturated_measures(self) -> dict[str, float]:
+    def _residual_measures(self) -> dict[str, float]:
         fits = self._saturated_fits(self.observed)
         srmr = sum(
             sample.nobs * measures.srmr(fit.normal, group.normal, sample.unlinked)
             for sample, fit, group in zip(self.observed.samples, fits, self.optimum, strict=True)
         )
-        loglik = self._in_user_units(sum(fit.loglik for fit in fits))
-        return {"unrestricted.logl": loglik, "srmr": srmr / self.observed.nobs}
+        return {"srmr": srmr / self.observed.nobs}
 
 
 def likelihood_ratio(saturated: Sequence[Saturated | Group], model: Evaluation) -> float:

@@ -29,12 +29,16 @@ def starting_point(
     scale: Floats,
     restart: Restart | None = None,
 ) -> Position:
-    """A structure and a position in it, from each group's standardised mean and covariance."""
+    """A structure and a position in it, from each group's standardised mean and covariance.
+
+    In place of the covariance there may be a stack of them, with one for each level.
+    """
     p, n_latent = len(scale), len(table.roles.latent)
     center, scale = np.append(center, np.zeros(n_latent)), np.append(scale, np.ones(n_latent))
     guessed = []
     for block in table.blocks:
-        guess = _Guess(table, block, moments[block.group][1], scale, restart)
+        cov = moments[block.group][1]
+        guess = _Guess(table, block, cov[block.level] if cov.ndim > 2 else cov, scale, restart)
         guessed.append(guess.values())
         if not block.group:
             scale[p:] = guess.sd[p:]
@@ -157,9 +161,13 @@ def _admissible(structure: Structure, point: Floats) -> Floats:
 
 def _is_proper(structure: Structure, point: Floats) -> bool:
     try:
-        covs = [structure.of_a_row(*group)[1] for group in enumerate(structure.implied(point))]
+        groups = structure.implied(point)
+        covs = [structure.of_a_row(*group)[1] for group in enumerate(groups)]
         pivots = np.linalg.cholesky(covs).diagonal(0, 1, 2)
     except np.linalg.LinAlgError:
+        return False
+    levels = [level.cov for group in groups if group[1:] for level in group]
+    if levels and np.linalg.eigvalsh(levels).min() < -1e-9:
         return False
     return bool((pivots**2 > 1e-13 * np.diagonal(covs, 0, 1, 2)).all())
 

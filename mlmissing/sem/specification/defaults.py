@@ -39,10 +39,12 @@ def build_table(
     columns: Sequence[str] = (),
     n_groups: int = 1,
     absent: Sequence[Collection[str]] = (),
+    varying: Sequence[Collection[str]] = (),
 ) -> ParameterTable:
     """`columns` are the data's variables, in order. Those not in the model are auxiliary.
 
-    `absent` may give, for each group, the variables that it never observes.
+    `absent` may give, for each group, the variables that it never observes, and `varying`, for
+    each level, those that vary there. An auxiliary variable is at each level where it varies.
     """
     conventions = conventions or Conventions()
     for kind in conventions.equal:
@@ -52,8 +54,11 @@ def build_table(
     roles, levels = roles_in(syntax, columns), syntax.levels
     _check_variables(len(roles.variables))
     diagrams = []
-    for part in levels:
-        named = {*part.observed, *roles.auxiliary}
+    for level, part in enumerate(levels):
+        named = {
+            *part.observed,
+            *(n for n in roles.auxiliary if not varying or n in varying[level]),
+        }
         own = roles_in(part, [n for n in roles.observed if n in named]) if levels[1:] else roles
         diagrams.append((own, _with_defaults(part, own)))
     _check_size(sum(len(terms) for _, terms in diagrams), n_groups)
@@ -107,7 +112,8 @@ def _without_paths(
         terms += [Term(name, "~~", name, level=block.level) for name in block.roles.modelled]
         terms += covariances(covarying(block.roles), block.level)
     columns, n_groups = table.roles.observed, len(table.groups)
-    return build_table(Syntax(tuple(terms)), None, columns, n_groups, table.absent)
+    varying = [block.roles.auxiliary for block in table.groups[0]]
+    return build_table(Syntax(tuple(terms)), None, columns, n_groups, table.absent, varying)
 
 
 def covariances(names: Sequence[str], level: int = 0) -> tuple[Term, ...]:
@@ -190,7 +196,7 @@ def _fixed_by_default(
             scales[False, factor, factor] = 1.0
         if not others and first in roles.observed and factor_count[first] == 1:
             zeros.add((False, first, first))
-        if not conventions.growth and ("intercepts" not in equal or "means" in equal):
+        if split or (not conventions.growth and ("intercepts" not in equal or "means" in equal)):
             zeros.add((True, factor, ""))
     if conventions.growth:
         zeros |= {(True, name, "") for name in roles.observed if name in roles.dependent}

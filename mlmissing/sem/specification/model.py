@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from mlmissing.arrays import Bools, Ints
 from mlmissing.data.dataset import Data
 from mlmissing.errors import DataError, ModelError, listing, suggestion
+from mlmissing.gaussian.levels.sample import variation_in
 from mlmissing.sem.specification.defaults import Conventions, build_table, covariances
 from mlmissing.sem.specification.table import ParameterTable
 from mlmissing.sem.syntax.parser import Syntax, column_of
@@ -103,7 +104,9 @@ def specify(
     syntax = Syntax(covariances(names)) if syntax is None else _with_dummies(syntax, data)
     parts = data.remember(grouping.split) if grouping else []
     absent = [list(compress(names, np.diag(part.pair_counts) == 0)) for part in parts]
-    table = build_table(syntax, conventions, names, len(parts) or 1, absent)
+    has_extras = syntax.levels[1:] and len(syntax.observed) < len(names)
+    varying = [list(compress(names, has)) for has in variation_in(data)] if has_extras else []
+    table = build_table(syntax, conventions, names, len(parts) or 1, absent, varying)
     if syntax.excluded:
         notes = [*notes, f"Excluded, and so taken out of the model: {listing(syntax.excluded)}."]
     return Model(table, grouping, (*notes, *_detached_note(table)), is_saturated)
@@ -164,11 +167,11 @@ def _with_dummies(syntax: Syntax, data: Data) -> Syntax:
 
 
 def _detached_note(table: ParameterTable) -> list[str]:
-    roles = table.roles
-    pairs = {frozenset(row.ends) for row in table.rows if row.op == "~~"}
-    for name in roles.detached:
-        for other in roles.exogenous + roles.detached:
-            if frozenset((name, other)) not in pairs:
+    pairs = {(frozenset(row.ends), row.level) for row in table.rows if row.op == "~~"}
+    for block in table.groups[0]:
+        roles = block.roles
+        for name, other in product(roles.detached, roles.exogenous + roles.detached):
+            if (frozenset((name, other)), block.level) not in pairs:
                 return [
                     f"The model states a moment of the predictor {name!r}, so as in lavaan it "
                     f"covaries only where written, and not with {other!r}. Add '{name} ~~ {other}' "

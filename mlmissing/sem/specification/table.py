@@ -105,6 +105,10 @@ class ParameterTable:
     def blocks(self) -> list[Block]:
         return [block for levels in self.groups for block in levels]
 
+    @property
+    def has_levels(self) -> bool:
+        return len(self.groups[0]) > 1
+
     @cached_property
     def left_out(self) -> list[Ints]:
         """For each group, the positions of the observed variables that none of its blocks has."""

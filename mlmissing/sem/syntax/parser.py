@@ -4,16 +4,24 @@ import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Literal, NamedTuple
 
 from mlmissing.errors import LimitError, ModelError, OptionError, listing, suggestion
 from mlmissing.notes import option
 from mlmissing.sem.syntax.expressions import CONSTANTS, Call, Expression, Parser, evaluate, names_in
-from mlmissing.sem.syntax.tokens import RELATIONS, Quoted, Token, statements, syntax_error
+from mlmissing.sem.syntax.tokens import (
+    RELATIONS,
+    Quoted,
+    Token,
+    starts_level,
+    statements,
+    syntax_error,
+)
 
 MOST_CHARACTERS, MOST_TERMS = 200_000, 5_000
 
+_LEVELS = {"1": 0, "within": 0, "2": 1, "between": 1}
 _LIKE_A_NUMBER = re.compile(r"\.?\d.*|pi|Inf|NaN|TRUE|FALSE")
 _UNSUPPORTED_MODIFIERS = {
     "efa": "Exploratory blocks, efa(), are not supported.",
@@ -101,16 +109,16 @@ class Syntax:
         terms = tuple(term for term in self.terms if {term.lhs, term.rhs}.isdisjoint(gone))
         if not terms:
             raise ModelError(f"Nothing is left of the model without {listing(gone)}.")
-        return _checked(Syntax(terms, self.definitions, tuple(gone)))
+        return _checked(Syntax(terms, self.definitions, tuple(gone)), len(self.levels) > 1)
 
     def expanded(self, dummies: Mapping[str, Sequence[str]]) -> "Syntax":
         """The same model with each categorical predictor replaced by its dummy variables."""
         terms = [each for term in self.terms for each in _expanded(term, dummies)]
         # Dummies that lose their default covariances still have to covary with one another.
-        stated = {name for t in terms if t.op in ("~~", "~1") for name in (t.lhs, t.rhs)}
-        for own in dummies.values():
-            if stated.intersection(own):
-                terms += [Term(a, "~~", b) for a, b in combinations(own, 2)]
+        stated = {(n, t.level) for t in terms if t.op in ("~~", "~1") for n in (t.lhs, t.rhs)}
+        for own, level in product(dummies.values(), range(2)):
+            if any((name, level) in stated for name in own):
+                terms += [Term(a, "~~", b, level=level) for a, b in combinations(own, 2)]
         return replace(self, terms=tuple(terms))
 
 
@@ -128,7 +136,16 @@ def parse(model: str) -> Syntax:
         raise LimitError(f"The model is longer than the limit of {MOST_CHARACTERS:,} characters.")
     terms: list[Term] = []
     definitions: list[Definition] = []
+    headings: dict[int, int] = {}
+    level = 0
     for tokens in statements(model):
+        if starts_level(tokens):
+            if terms and not headings:
+                raise syntax_error(terms[0].line, "Put this relation under one of the levels.")
+            level = _level(tokens, len(headings))
+            if headings.setdefault(level, tokens[0].line) != tokens[0].line:
+                raise syntax_error(tokens[0].line, f"Level {level + 1} has a block already.")
+            continue
         parser = Parser(tokens)
         left = _left_side(parser)
         op = parser.expect(*RELATIONS, wanted="'=~', '~', '~~' or ':='")
@@ -139,14 +156,26 @@ def parse(model: str) -> Syntax:
                 "name on the left of an operator counts once for each name on its right."
             )
         if right:
-            terms += [term._replace(lhs=name) for name in left for term in right]
+            terms += [term._replace(lhs=name, level=level) for name in left for term in right]
         else:
             expression = parser.sum()
             definitions += [Definition(name, expression, op.line) for name in left]
         parser.finish()
     if not terms:
         raise ModelError("The model is empty. Write at least one relation, such as 'y ~ x'.")
-    return _checked(Syntax(tuple(terms), tuple(definitions)))
+    return _checked(Syntax(tuple(terms), tuple(definitions)), bool(headings))
+
+
+def _level(heading: list[Token], n_earlier: int) -> int:
+    """A level with a name of the user's own is known by its place."""
+    name = heading[-1].text.lower()
+    level = _LEVELS.get(name, n_earlier if heading[-1].kind == "name" else 2)
+    if len(heading) != 3 or level > 1:
+        raise syntax_error(
+            heading[0].line,
+            "There can be two levels, each headed by a line: 'level: 1', 'level: 2'.",
+        )
+    return level
 
 
 def _left_side(parser: Parser) -> list[str]:
@@ -229,8 +258,22 @@ def _settings(modifier: Expression, line: int) -> tuple[Setting, ...]:
     return (Setting("fixed", value),)
 
 
-def _checked(syntax: Syntax) -> Syntax:
+def _check_levels(syntax: Syntax) -> None:
+    if len(syntax.levels) < 2 or not syntax.levels[0].terms:
+        raise ModelError(
+            "The model needs relations under both 'level: 1' and 'level: 2'. For a random "
+            "intercept and no more, write 'y ~~ y' at level 2."
+        )
+    for part in syntax.levels:
+        for name in set(syntax.latent).intersection(part.observed):
+            problem = f"The factor {name!r} is not defined at this level. Give it indicators here."
+            raise syntax_error(part.observed[name], problem)
+
+
+def _checked(syntax: Syntax, has_levels: bool) -> Syntax:
     """Raise unless each definition has a new name, and uses only known ones."""
+    if has_levels:
+        _check_levels(syntax)
     known = list(syntax.labels)
     for name, expression, line in syntax.definitions:
         if name in known:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 from mlmissing.errors import ModelError
@@ -26,7 +27,6 @@ _UNSUPPORTED = {
 _BLOCKS = {
     "group": "'group:' blocks are not supported."
     + remedy("Write one model, with {group} and 'c(a, b)*x'."),
-    "level": "Multilevel models ('level:') are not supported.",
     "block": "'block:' is not supported.",
     "class": "Mixture models ('class:') are not supported.",
 }
@@ -81,9 +81,14 @@ def statements(model: str) -> list[list[Token]]:
             found.append([])
         found[-1].append(token)
         ended = False
-    for statement in found:
+    for statement in filterfalse(starts_level, found):
         _refuse_unsupported(statement)
     return found
+
+
+def starts_level(statement: list[Token]) -> bool:
+    """Whether this is a heading such as 'level: 1'."""
+    return [token.text.lower() for token in statement[:2]] == ["level", ":"]
 
 
 def _wants_more(token: Token) -> bool:

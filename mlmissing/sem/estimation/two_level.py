@@ -1,0 +1,152 @@
+"""A model with `level:` blocks, fitted by the two-level normal likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlmissing.arrays import Floats
+from mlmissing.data.dataset import Data
+from mlmissing.data.design import ScoreSums
+from mlmissing.errors import ConvergenceError, DataError, ModelError, listing
+from mlmissing.gaussian.information import inverse
+from mlmissing.gaussian.levels.em import TwoLevelFit, fit_two_levels
+from mlmissing.gaussian.levels.information import information
+from mlmissing.gaussian.levels.likelihood import TwoLevel, evaluate
+from mlmissing.gaussian.levels.sample import ClusteredSample, Variation, variation_in
+from mlmissing.gaussian.normal import Normal
+from mlmissing.notes import mention
+from mlmissing.results.tests import ChiSquare
+from mlmissing.sem.estimation import measures
+from mlmissing.sem.estimation.loss import ByLevel, Loss
+from mlmissing.sem.estimation.observed import Observed
+from mlmissing.sem.estimation.search import MOST_MODEL_ITERATIONS
+from mlmissing.sem.estimation.solution import Solution
+from mlmissing.sem.specification.table import ParameterTable
+
+
+class TwoLevelLoss(Loss):
+    """Normal rows in clusters with random intercepts, with holes at random at both levels."""
+
+    def __init__(self, sample: Any) -> None:
+        self.sample: ClusteredSample = sample
+
+    def evaluate(self, normal: Normal, levels: ByLevel) -> tuple[float, ByLevel] | None:
+        if (slopes := evaluate(self.sample.rows, _joined(levels))) is None:
+            return None
+        return slopes.loglik, [(slopes.mean, slopes.within), (slopes.mean, slopes.between)]
+
+    def scoring(self, normal: Normal, levels: ByLevel) -> Sequence[tuple[float, Floats]]:
+        """The rows' deviations from their clusters' means, and those means."""
+        (_, within, between), rows = _joined(levels), self.sample.rows
+        (n_rows, n_clusters), (roots, vectors) = rows.counts, np.linalg.eigh(between)
+        of_means = (vectors * roots.clip(0)) @ vectors.T + within * (n_clusters / n_rows)
+        of_rows = np.linalg.inv(within + np.diag(rows.is_own)) * ~rows.is_own
+        return [(n_rows, of_rows), (n_clusters, np.linalg.inv(of_means).astype(np.float64))]
+
+    def information(self, normal: Normal, levels: ByLevel, directions: ByLevel) -> Floats:
+        return information(self.sample.rows, _joined(levels), _joined(directions))
+
+    def score_sums(self, normal: Normal, levels: ByLevel, directions: ByLevel) -> ScoreSums:
+        return self.sample.score_sums(_joined(levels), _joined(directions))
+
+
+def _joined(levels: ByLevel) -> TwoLevel:
+    (lower_mean, within), (upper_mean, between) = levels
+    return TwoLevel(lower_mean + upper_mean, within, between)
+
+
+@dataclass(frozen=True)
+class ObservedLevels(Observed):
+    """A `ClusteredSample` for each group."""
+
+    samples: Sequence[Any]
+
+    @classmethod
+    def of(cls, table: ParameterTable, parts: Sequence[Data]) -> "ObservedLevels":
+        levels = Variation(*(block.observes for block in table.groups[0]))
+        samples = [ClusteredSample.of(part, levels) for part in parts]
+        return cls(samples, parts[0].center, parts[0].scale)
+
+    def rough_moments(self) -> list[tuple[Floats, Floats]]:
+        """Each group's mean, and a regular covariance matrix for each level."""
+        fits: Any = self.saturated
+        if isinstance(fits, ConvergenceError):
+            fits = [fit_two_levels(s.rows, s.levels.between, None, 0, 2) for s in self.samples]
+        found = []
+        for sample, fit in zip(self.samples, fits, strict=True):
+            mean, within, between = fit.moments
+            between = between + np.diag(0.01 * np.diag(within + between))
+            found.append((mean, np.array([within + np.diag(sample.rows.is_own), between])))
+        return found
+
+
+def check_levels(table: ParameterTable, parts: Sequence[Data]) -> None:
+    """Raise unless each variable varies at its levels, and each cluster is in one group."""
+    (within, between), varies = (
+        (block.observes for block in table.groups[0]),
+        map(variation_in, parts),
+    )
+    for (in_rows, in_means), block in zip(list(varies), table.groups, strict=True):
+        faults = {
+            "no value in some group, which two levels do not allow": table.left_out[block[0].group],
+            "one value in a cluster, and can be only at level 2": within & ~in_rows,
+            "several values in a cluster, and must be at level 1 too": ~within & in_rows,
+            "the same mean in every cluster, and can be only at level 1": between & ~in_means,
+        }
+        for fault, chosen in faults.items():
+            if names := np.array(table.roles.observed)[chosen].tolist():
+                raise ModelError(f"{listing(names)} {'have' if names[1:] else 'has'} {fault}.")
+    present = np.concatenate([np.unique(np.asarray(part.design.clusters)) for part in parts])
+    if len(np.unique(present)) < len(present):
+        raise DataError(
+            mention("At two levels, {group} must keep each cluster whole, and some are in ")
+            + "several groups. Make that column a predictor at level 1 instead."
+        )
+
+
+class TwoLevelSolution(Solution):
+    """EM fits the saturated model, whose Σ_B may be singular but not improper."""
+
+    def __init__(
+        self,
+        table: ParameterTable,
+        observed: Observed,
+        robust: bool = False,
+        max_iter: int = MOST_MODEL_ITERATIONS,
+        loss: Any = TwoLevelLoss,
+    ) -> None:
+        super().__init__(table, observed, robust, max_iter, loss)
+
+    def _saturated_fits(self, observed: Observed) -> list[Any]:
+        return observed.saturated_fits()
+
+    def _saturated_inflation(self) -> float:
+        return sum(
+            np.vdot(
+                inverse(sample.saturated_information(fit)),
+                sample.score_sums(fit.moments, sample.directions).covariance,
+            )
+            for sample, fit in self._fits
+        )
+
+    def _as_if_complete(self) -> ChiSquare | None:
+        """As in lavaan, the robust measures allow for non-normality but not for the holes."""
+        return self.test if self.robust and isinstance(self.test, ChiSquare) else None
+
+    def _residual_measures(self) -> dict[str, float]:
+        found = dict.fromkeys(["srmr_within", "srmr_between"], 0.0)
+        for (sample, fit), group in zip(self._fits, self.optimum, strict=True):
+            for level, name in enumerate(found):
+                has = np.ix_(*[sample.levels[level]] * 2)
+                srmr = measures.srmr_of_level(
+                    fit.moments[1 + level][has], group.moments[level][1][has]
+                )
+                found[name] += srmr * sample.nobs / self.observed.nobs
+        return {"srmr": sum(found.values())} | found
+
+    @cached_property
+    def _fits(self) -> list[tuple[Any, TwoLevelFit]]:
+        return list(zip(self.observed.samples, self._saturated_fits(self.observed), strict=True))
