@@ -223,7 +223,7 @@ def _check_outcome_coding(outcome: Term, family: Family, frame: pd.DataFrame) ->
         problem = "An outcome takes no contrast. Its first level is the reference"
     elif family.name == "ordinal" and outcome.factors[0].is_column and len(steps) <= 2:
         levels = levels_in_order(cells.unique(), cells.dtype)
-        is_text = any(isinstance(level, str) and not level[:1].isdigit() for level in levels)
+        is_text = any(isinstance(level, str) for level in levels)
         is_declared = getattr(cells.dtype, "ordered", False) or levels != sorted(levels, key=str)
         if is_declared or not is_text or len(levels) < 3:
             return

@@ -208,6 +208,11 @@ def events(values: Any, name: str) -> Floats:
     codes = cells.dropna().unique().tolist()
     if set(codes) <= {0, 1} or set(codes) <= {1, 2}:
         return cells.to_numpy(float, na_value=np.nan) - (2 in codes)
+    if len(codes) > 10:
+        raise ModelError(
+            f"The event {name!r} has {len(codes):,} different values. The order is "
+            "Surv(time, event), and the event is 1 where it happened and 0 where it did not."
+        )
     codes = sorted(codes, key=str)
     codes = [int(code) if isinstance(code, float) and code.is_integer() else code for code in codes]
     raise ModelError(

@@ -120,6 +120,8 @@ class Regression:
                 self.formula.random, labels, x, matrix, where, begin, reml
             )
             df -= len(peak.measures) - ("icc" in peak.measures)
+            if self.is_robust and design.clusters is None:  # Only whole groups are independent.
+                design = SamplingDesign.of(clusters=response.groups)
         else:
             peak, scores = self._maximum(x, matrix, where, near)
             start = peak.params

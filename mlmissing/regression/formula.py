@@ -153,6 +153,15 @@ def read_formula(formula: str, columns: Iterable[Hashable]) -> Formula:
     terms = [term for term in terms if term not in strata]
     survival = _survival(outcome.factors[0], names) if _is_call(outcome, "Surv") else None
     random = _random_effects(barred, formula, names) if barred else None
+    if (
+        survival
+        and survival.time.is_column
+        and any(survival.time.columns[0] in t.columns for t in terms)
+    ):
+        raise ModelError(
+            f"The time {survival.time.expression.text!r} cannot be a predictor, as it is known "
+            "only at the end. To let an effect change, split rows: Surv(start, stop, event)."
+        )
     if outcome in terms:
         raise ModelError(f"The outcome {outcome.name!r} is also among its own predictors.")
     has_intercept = right.intercept is not False

@@ -32,6 +32,11 @@ def fit_mixed(
     basis = Basis.of(matrix.random, random.has_intercept and random.correlated)
     with located(f"In {where}: "):
         _check(random, labels, basis, matrix, likelihood)
+        if (spanned := likelihood.spanned(x, basis.columns)).any():
+            raise ModelError(
+                f"The fixed effects already give each group of {random.group!r} its own "
+                f"{listing(compress(labels, spanned))}. Make that fixed or random, but not both."
+            )
         peak, relative, scores = likelihood.estimate(
             x, basis.columns, near, correlated=random.correlated, reml=reml
         )

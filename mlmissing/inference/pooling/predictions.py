@@ -68,11 +68,13 @@ def predict(
             back(rules.estimate + s * error * rules.critical_value(alpha))[0] for s in (-1, 1)
         ]
     if family.link.startswith("inverse"):  # Where the index reaches 0, the mean has no bound.
+        estimate = np.where(rules.estimate > 0, estimate, np.nan)
         limits[0] = np.where(limits[0] > 0, limits[0], np.inf)
     columns = [estimate, np.abs(slope) * error, np.minimum(*limits), np.maximum(*limits)]
     width = 1 if inner is None else len(inner)
     table = np.full((len(frame) * width, 6), np.nan)
     table[kept.repeat(width)] = np.column_stack([*columns, rules.df, rules.fmi])
+    table[np.isnan(table[:, 0])] = np.nan
     result = pd.DataFrame(
         table, frame.index.repeat(width), ["estimate", "se", "lower", "upper", "df", "fmi"]
     )
@@ -99,7 +101,9 @@ def _checked_times(regression: Regression, times: Any) -> Floats:
     if not (len(values) and np.isfinite(values).all()):
         raise OptionError(
             "A Cox model predicts the chance of having had no event by some times."
-            + remedy("Give them as numbers: {times}.", times=[float(np.median(observed))])
+            + remedy(
+                "Give them as numbers: {times}.", times=[float(f"{np.median(observed) / 2:.2g}")]
+            )
         )
     if values.max() > observed.max():
         raise OptionError(

@@ -1,7 +1,7 @@
 """The result of pooling m analyses."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -50,6 +50,11 @@ class Pooled(Coefficients):
     @property
     def params(self) -> "pd.Series[float]":
         return self._series(self._rules.estimate, "estimate")
+
+    @property
+    def slopes(self) -> list[Hashable]:
+        """The names of the slopes: no intercept, threshold, dispersion or variance."""
+        return [self._analyses.labels[at] for at in self._analyses.slopes]
 
     @property
     def estimates(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Generalised linear models, by Fisher scoring as in R, with statsmodels' links and variances."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,12 +61,8 @@ class Generalised(Likelihood):
         return x * self._working(x @ peak.params + self.offset)[0][:, None]
 
     def row_logliks(self, index: Floats, response: Response, extra: float) -> Floats:
-        means = self.glm.link.inverse(index[..., 0])
-        logliks = -(self.glm.resid_dev(response.values, means) ** 2) / (2 * extra)
-        kind = type(self.glm).__name__
-        is_possible = (means > 0) & (means <= (1 if kind == "Binomial" else np.inf))
-        is_possible |= (kind == "Gaussian") | (means == response.values)
-        return np.where(is_possible, logliks, np.nan)
+        means = self._possible_means(index[..., 0])
+        return np.asarray(self.glm.resid_dev(response.values, means) ** 2 / (-2 * extra))
 
     def means(self, x: Floats, offset: Floats, params: Floats) -> tuple[Floats, Floats]:
         means, slopes = self.inverse_link(x @ params + offset)
@@ -79,6 +76,13 @@ class Generalised(Likelihood):
         return replace(
             peak, loglik=self.glm.loglike(self.y, means, scale=-2 * peak.loglik / len(x))
         )
+
+    def _possible_means(self, index: Floats) -> Floats:
+        """The means, with NaN where the link leaves the range that the family allows."""
+        means, kind = self.glm.link.inverse(index), type(self.glm).__name__
+        signed = index if type(self.glm.link).__name__ == "Sqrt" else means
+        is_possible = (signed >= 0) & (means <= (1 if kind == "Binomial" else np.inf))
+        return np.where(is_possible | (kind == "Gaussian"), means, np.nan)
 
     def _working(self, index: Floats) -> tuple[Floats, Floats, dict[str, float]]:
         """Each row's score and expected information for its index, and any other parameter."""
@@ -169,10 +173,10 @@ class NegativeBinomial(Generalised):
         self.tallies = np.bincount(which, self.weights)
         # Below this, α adds under a ten-thousandth to the variance, and its score is rounding.
         self.least = 1e-4 / max(self.y.mean(), 1)
+        self.last = 0.0  # The next search for log α begins where the last one ended.
 
     def row_logliks(self, index: Floats, response: Response, extra: float) -> Floats:
-        means, y = self.glm.link.inverse(index[..., 0]), response.values
-        means = np.where(means >= 0, means, np.nan)
+        means, y = self._possible_means(index[..., 0]), response.values
         if not extra:
             return np.asarray(xlogy(y, means) - means)
         constant = gammaln(y + 1 / extra) - gammaln(1 / extra) + y * np.log(extra)
@@ -182,10 +186,14 @@ class NegativeBinomial(Generalised):
         from scipy.optimize import brentq
 
         means, slopes = self.inverse_link(index)
-        alpha, low, high = 0.0, np.log(self.least), 12.0
-        if self._alpha_score(low, means) > 0:
-            is_inside = self._alpha_score(high, means) < 0
-            alpha = np.exp(brentq(self._alpha_score, low, high, (means,)) if is_inside else high)
+        score = cache(partial(self._alpha_score, means=means))
+        low, high = self.last - 0.02, self.last + 0.02
+        if not score(low) > 0 > score(high):
+            low, high = np.log(self.least), 12.0
+        alpha = 0.0
+        if score(low) > 0:
+            self.last = brentq(score, low, high, xtol=1e-10) if score(high) < 0 else high
+            alpha = np.exp(self.last)
         ratio = slopes / (means + alpha * means**2)
         return (self.y - means) * ratio, slopes * ratio, {"alpha": alpha}
 

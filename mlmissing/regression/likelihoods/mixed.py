@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from mlmissing.arrays import Floats
+from mlmissing.arrays import Bools, Floats
 from mlmissing.errors import ConvergenceError
 from mlmissing.regression.likelihoods.base import Model, Point, Response
 from mlmissing.regression.likelihoods.generalised import Linear
@@ -85,7 +85,10 @@ class Mixed(Linear):
             if found.jac @ found.hess_inv @ found.jac < 1e-6:
                 break
         else:
-            raise ConvergenceError("The mixed model did not converge.")
+            raise ConvergenceError(
+                "The mixed model did not converge. Does the outcome vary within the groups, beyond "
+                "what its predictors explain exactly?"
+            )
         root = root_of(found.x)
         best = _solve(products, root)
         params = products.origin + best.slopes
@@ -125,6 +128,12 @@ class Mixed(Linear):
         unseen = rng.normal(size=(max(n_groups - len(effects), 0), width))
         effects = np.vstack([effects, unseen @ np.linalg.cholesky(cov).T])
         return Model(self, (products.origin + slopes)[:, None], variance, relative, effects, cov)
+
+    def spanned(self, x: Floats, z: Floats) -> Bools:
+        """The random effects that are fixed effects too, so that no data tell their variance."""
+        _, ww, zz, zw = self._products(x, z)
+        explained = (zw[..., :-1] @ np.linalg.inv(ww[:-1, :-1]) * zw[..., :-1]).sum(axis=(0, 2))
+        return np.asarray(explained > (1 - 1e-9) * np.diag(zz.sum(axis=0)))
 
     def _products(self, x: Floats, z: Floats) -> _Products:
         """Least squares is taken out first, so that the sums of squares keep their digits."""
