@@ -6,7 +6,7 @@ from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.compiled import kernel, subkernel
 from mlmissing.data.coding import Coding
 from mlmissing.data.dataset import Data, Dataset
-from mlmissing.data.design import SamplingDesign, ScoreSums, resample_weights
+from mlmissing.data.design import SamplingDesign, ScoreSums, resample_weights, sum_by
 from mlmissing.data.gaps import Gap
 from mlmissing.data.summaries import Summaries
 from mlmissing.display.progress import progress

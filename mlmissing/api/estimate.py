@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -127,6 +128,8 @@ def estimate(
         conventions = _conventions(growth, std_lv, equal, partial)
         request = Request(syntax, auxiliary, group, group_order, conventions, request.design)
         request = request.excluding(exclude)
+    if options.get("levels") == 2 or (request.syntax and len(request.syntax.levels) > 1):
+        request = replace(request, has_levels=True)
 
     def fit(
         table: Any, columns: Names = None, exclude: Names = None, request: Request = request

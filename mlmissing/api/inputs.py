@@ -11,7 +11,7 @@ import pandas as pd
 from mlmissing.arrays import Ints
 from mlmissing.data.columns import NotModelledError, check_spellings, distinct_values
 from mlmissing.data.dataset import Data, Dataset
-from mlmissing.data.design import DesignError, DesignNames
+from mlmissing.data.design import DesignError, DesignNames, SamplingDesign
 from mlmissing.data.design_columns import read_design
 from mlmissing.data.frames import Names, as_frame, find_column, find_columns, is_dask, select
 from mlmissing.data.na_values import as_list
@@ -22,6 +22,7 @@ from mlmissing.methods import Method
 from mlmissing.notes import Note, NoteKind, mention, option
 from mlmissing.partitioned.checking import check_columns
 from mlmissing.partitioned.dataset import Partitioned, Survey, needs_rows
+from mlmissing.partitioned.design import read_partitioned_design
 from mlmissing.partitioned.source import Source
 from mlmissing.partitioned.tally import MOST_DISTINCT, tally
 from mlmissing.registry import registry
@@ -43,6 +44,10 @@ class Request:
     conventions: Conventions = field(default_factory=Conventions)
     design: DesignNames = field(default_factory=DesignNames)
     """As the user gave it, so its cluster may be False."""
+    sampling: SamplingDesign | None = None
+    """The design of the table's rows, if it has been read already."""
+    has_levels: bool = False
+    """Whether the clusters are modelled, so that the innermost identifier is the one to guess."""
 
     def excluding(self, exclude: Names) -> "Request":
         """Take excluded columns out of the model, as the advice on redundant ones requires."""
@@ -150,16 +155,19 @@ def _from_rows(
     group = find_column(frame, request.group, option("group"))
     variables = request.syntax and request.variables(select(frame, columns, exclude))
     named = variables or find_columns(frame, columns, option("columns"))
-    design = read_design(frame, *request.design, variables=[*named, group])
+    design = request.sampling or read_design(
+        frame, *request.design, variables=[*named, group], innermost=request.has_levels
+    )
     kept, notes = np.ones(len(frame), np.bool_), []
     if design.weights is not None and not (kept := design.weights > 0).all():
-        notes.append(_left_out(int((~kept).sum()), "whose weight is 0"))
+        note = _left_out(int((~kept).sum()), "whose weight is 0")
+        design = replace(design, notes=(*design.notes, note))
     if group is not None:
         labels, codes = _group_codes(frame[group][kept])
-        notes += _placed(group, labels, int((codes < 0).sum()))
+        notes = _placed(group, labels, int((codes < 0).sum()))
         kept[kept.copy()], codes = codes >= 0, codes[codes >= 0]
-    if notes:
-        frame, design = frame[kept], replace(design.take(kept), notes=(*design.notes, *notes))
+    if not kept.all():
+        frame, design = frame[kept], design.take(kept)
     if variables is not None:
         columns, exclude = variables, None
     elif apart := _apart(design.names, group, named):
@@ -171,7 +179,7 @@ def _from_rows(
     if group is None:
         return dataset, request.bind(dataset, None, [])
     codes = codes[~np.isnan(table.numbers).all(axis=1)]
-    return dataset, request.bind(dataset, _grouping(labels, codes, request.group_order), [])
+    return dataset, request.bind(dataset, _grouping(labels, codes, request.group_order), notes)
 
 
 def _apart(design: DesignNames, group: Hashable, named: list[Hashable]) -> list[Hashable]:
@@ -183,14 +191,16 @@ def _apart(design: DesignNames, group: Hashable, named: list[Hashable]) -> list[
 def _from_partitions(
     source: Source, request: Request, columns: Names, exclude: Names
 ) -> tuple[Data, Model | None]:
-    if any(request.design):
-        raise needs_rows("A design")
     chosen = select(source.header, columns, exclude)
     variables = request.variables(chosen)
+    named = variables or find_columns(source.header, columns, option("columns"))
+    name = find_column(source.header, request.group, option("group"))
+    design = read_partitioned_design(source, request.design, [*named, name], request.has_levels)
+    source = replace(source, design=design.names)
+    chosen = chosen.drop(columns=_apart(design.names, name, named), errors="ignore")
     labels: list[Hashable] = []
     grouping, notes = None, []
-    if request.group is not None:
-        name = find_column(source.header, request.group, option("group"))
+    if name is not None:
         found = tally(source, [name])[name]
         if found.unreadable or found.is_cut_short:
             reason = found.unreadable or f"a column of over {MOST_DISTINCT:,} values"
@@ -198,11 +208,11 @@ def _from_partitions(
         labels, codes = _group_codes(pd.Series(list(found.counts), dtype=object))
         notes = _placed(name, labels, found.n_holes)
         grouping = _grouping(labels, codes, request.group_order)
-        source, chosen = replace(source, group=name), chosen.drop(columns=[name], errors="ignore")
+        source = replace(source, group=name)
     if not (names := variables or chosen.columns.tolist()):
         raise DataError("The table has no columns.")
     strict = variables is not None or columns is not None
-    dataset = Partitioned(Survey.of(source, *check_columns(source, names, strict), labels))
+    dataset = Partitioned(Survey.of(source, *check_columns(source, names, strict), labels, design))
     return dataset, request.bind(dataset, grouping, notes)
 
 

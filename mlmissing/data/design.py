@@ -37,7 +37,7 @@ class ScoreSums:
     """
 
     products: Floats
-    """The sum of each score's outer product. It is zero if the rows are clustered."""
+    """The sum of each score's outer product, over the rows that are in no cluster."""
     totals: Floats
     """Each cluster's total. There are none if the rows are independent."""
     strata: Ints
@@ -58,7 +58,7 @@ class ScoreSums:
         k = sizes[self.strata, None]
         means = sum_by(self.strata, self.totals, len(sizes))[self.strata] / k
         centred = (self.totals - means) * np.sqrt(k / (k - 1))
-        covariance: Floats = centred.T @ centred
+        covariance: Floats = self.products + centred.T @ centred
         return covariance
 
 
@@ -188,6 +188,11 @@ class SamplingDesign:
         if self.clusters is None:
             design = SamplingDesign(self.weights, np.arange(n), np.zeros(max(n, self.n_rows), int))
         return design.score_sums(np.asarray, size, scores).covariance
+
+    def random_signs(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """For each row, 1 or −1 at random, and the same throughout a cluster."""
+        signs = 2.0 * rng.integers(2, size=len(self.strata) or n_rows) - 1
+        return signs if self.clusters is None else signs[self.clusters]
 
     def resample(self, n_rows: int, rng: np.random.Generator) -> Floats:
         """The rows' weights in one bootstrap sample.

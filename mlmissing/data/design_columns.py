@@ -50,13 +50,12 @@ def read_design(
         return SamplingDesign(notes=tuple(notes)) if notes else SIMPLE
     row_weights = None if names.weights is None else read_weights(frame[names.weights])
     of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")[0]
+    if row_weights is not None:
+        require_weight(names, np.count_nonzero(row_weights))
     if of_row is not None:
-        _require_two_clusters(frame[names.strata], of_row, clusters)
-    elif clusters is not None and clusters.max() == 0:
-        raise DataError(
-            f"{str(names.cluster)!r} has one value, and errors need two clusters or more."
-            + remedy("If the rows are independent, use {cluster}.", cluster=False)
-        )
+        require_two_clusters(names, frame[names.strata], clusters)
+    elif clusters is not None and not clusters.any():
+        raise _one_cluster(names)
     design = SamplingDesign.of(row_weights, clusters, of_row)
     notes += cautions(design)
     return replace(design, names=names, is_guessed=guess is not None, notes=tuple(notes))
@@ -81,8 +80,6 @@ def read_weights(cells: "pd.Series[Any]") -> Floats:
     advice = "Correct that, or give a row the weight 0 to leave it out of the estimates."
     refuse_rows(cells, np.isnan(weights), "no weight", advice)
     refuse_rows(cells, (weights < 0) | np.isinf(weights), "a negative or infinite weight", advice)
-    if not weights.any():
-        raise DataError(f"Every weight in {str(cells.name)!r} is 0, so no row would count.")
     return weights
 
 
@@ -110,18 +107,36 @@ def _name_rows(cells: "pd.Series[Any]", rows: Ints) -> str:
     return name_cell(cells, int(rows[0])) + (f", and also {others}" if others else "")
 
 
-def _require_two_clusters(cells: "pd.Series[Any]", strata: Ints, clusters: Ints | None) -> None:
-    units = pd.Series(np.arange(len(strata)) if clusters is None else clusters)
-    is_lonely = units.groupby(strata).nunique().to_numpy()[strata] == 1
-    if is_lonely.any():
-        unit = "row" if clusters is None else "cluster"
-        raise DataError(
-            f"A stratum needs two {unit}s to show its variance, and there is only one in "
-            f"{listing(cells[is_lonely].unique())} ({_name_rows(cells, is_lonely.nonzero()[0])}). "
-            "Merge each such stratum with a similar one. If this table is part of a survey, keep "
-            "all its rows, and give the others the weight 0."
-            + remedy("Or leave out {strata}, which errs towards larger errors.")
-        )
+def require_weight(names: DesignNames, n_weighted: int) -> None:
+    if not n_weighted:
+        raise DataError(f"Every weight in {str(names.weights)!r} is 0, so no row would count.")
+
+
+def require_two_clusters(
+    names: DesignNames, strata: "pd.Series[Any]", clusters: Ints | None, name_rows: bool = True
+) -> None:
+    """Refuse a stratum that has one cluster, or with no `clusters`, one row."""
+    codes = strata.factorize()[0]
+    units = pd.Series(np.arange(len(codes)) if clusters is None else clusters)
+    if not len(rows := np.flatnonzero(units.groupby(codes).nunique().to_numpy()[codes] == 1)):
+        return
+    if names.strata is None:
+        raise _one_cluster(names)
+    where = f" ({_name_rows(strata, rows)})" if name_rows else ""
+    raise DataError(
+        f"A stratum needs two {'rows' if clusters is None else 'clusters'} to show its variance, "
+        f"and there is only one in {listing(strata.iloc[rows].unique())}{where}. Merge each such "
+        "stratum with a similar one. If this table is part of a survey, keep all its rows, and "
+        "give the others the weight 0."
+        + remedy("Or leave out {strata}, which errs towards larger errors.")
+    )
+
+
+def _one_cluster(names: DesignNames) -> DataError:
+    return DataError(
+        f"{str(names.cluster)!r} has one value, and errors need two clusters or more."
+        + remedy("If the rows are independent, use {cluster}.", cluster=False)
+    )
 
 
 def _unused_weights(frame: pd.DataFrame, hints: Hints) -> list[str]:

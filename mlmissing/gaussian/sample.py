@@ -76,7 +76,7 @@ class RowSample:
 
     def score_sums(self, normal: Normal, directions: Floats) -> ScoreSums:
         score = partial(_scores, normal, directions)
-        return self.data.total(partial(self.data.design.score_sums, score, len(directions)))
+        return self.data.score_sums(score, len(directions))
 
     def saturated(self, ridge: float = 0.0) -> Saturated:
         return fit_regular(self.data, self.rows, self.ridge + ridge)

@@ -21,6 +21,8 @@ class Census(NamedTuple):
 
     nobs: int
     n_dropped: int
+    weights: Floats
+    """The total weight of the rows that observe each variable, and last, of all the rows."""
     pair_counts: Floats
     level_counts: dict[int, Ints]
     extremes: Floats
@@ -32,22 +34,27 @@ class Census(NamedTuple):
     most_patterns: int
 
     @classmethod
-    def of(cls, values: Floats, coding: Coding, n_groups: int) -> "Census":
+    def of(cls, values: Floats, weights: Floats | None, coding: Coding, n_groups: int) -> "Census":
         p, holes = values.shape[1], np.isnan(values)
         if (empty := holes.all(axis=1)).any():
             values, holes = values[~empty], holes[~empty]
+            weights = None if weights is None else weights[~empty]
         patterns, zeroed = group_rows(holes), np.where(holes, 0.0, values)
+        counts = np.bincount(patterns.of_row, weights, len(patterns.counts))
         most_patterns = MOST_PATTERN_NUMBERS // (p + 1) ** 2 // n_groups
         return cls(
             len(values),
             int(empty.sum()),
+            np.append(counts @ ~patterns.missing, counts.sum()),
             patterns.pair_counts,
             count_by_level(values, coding),
             extremes_of(values),
             np.einsum("ij,ij,ij->j", zeroed, zeroed, zeroed),
             checksum(values),
-            _start_products(values, patterns),
-            _by_pattern(zeroed, patterns) if len(patterns.counts) <= most_patterns else None,
+            _start_products(values, patterns, weights),
+            _by_pattern(zeroed, patterns, weights)
+            if len(patterns.counts) <= most_patterns
+            else None,
             most_patterns,
         )
 
@@ -55,6 +62,7 @@ class Census(NamedTuple):
         return Census(
             self.nobs + other.nobs,
             self.n_dropped + other.n_dropped,
+            self.weights + other.weights,
             self.pair_counts + other.pair_counts,
             {c: counts + other.level_counts[c] for c, counts in self.level_counts.items()},
             extremes_of(np.vstack([self.extremes, other.extremes])),
@@ -78,13 +86,16 @@ def checksum(values: Floats) -> Floats:
     return sums
 
 
-def _start_products(values: Floats, patterns: Patterns) -> Floats:
+def _start_products(values: Floats, patterns: Patterns, weights: Floats | None) -> Floats:
     if not len(values):
         return np.zeros((padded(values.shape[1]),) * 2)
-    return Rows.collapsed(values, patterns).start_products
+    return Rows.collapsed(values, patterns, weights).start_products
 
 
-def _by_pattern(zeroed: Floats, patterns: Patterns) -> dict[bytes, Floats]:
-    ordered = np.column_stack([zeroed, np.ones(len(zeroed))])[patterns.of_row.argsort()]
+def _by_pattern(zeroed: Floats, patterns: Patterns, weights: Floats | None) -> dict[bytes, Floats]:
+    rows = np.column_stack([zeroed, np.ones(len(zeroed))])
+    if weights is not None:
+        rows *= np.sqrt(weights)[:, None]
+    ordered = rows[patterns.of_row.argsort()]
     blocks = zip(patterns.missing, np.split(ordered, patterns.counts.cumsum()), strict=False)
     return {holes.tobytes(): block.T @ block for holes, block in blocks}

@@ -1,7 +1,7 @@
 """A dataset whose rows stay in their partitions."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NoReturn, Self, TypeVar, cast
 
@@ -10,14 +10,15 @@ import numpy as np
 from mlmissing.arrays import Bools, Floats
 from mlmissing.data.coding import Coding
 from mlmissing.data.dataset import Data, Layout
-from mlmissing.data.design import SIMPLE
+from mlmissing.data.design import SamplingDesign, ScoreSums
 from mlmissing.data.frames import GATHERING
 from mlmissing.data.gaps import Gap, never_together, unseen_levels
 from mlmissing.data.summaries import Summaries
 from mlmissing.errors import DataError, LimitError, OptionError
 from mlmissing.gaussian.layout import Rows
 from mlmissing.partitioned.census import Census
-from mlmissing.partitioned.reader import Reader
+from mlmissing.partitioned.design import PartitionedDesign, Sums, score_sums
+from mlmissing.partitioned.reader import Reader, Statistic
 from mlmissing.partitioned.source import Source
 from mlmissing.patterns.moments import PatternMoments
 
@@ -38,6 +39,7 @@ class Survey:
     reader: Reader
     unmodelled: dict[Hashable, str]
     censuses: list[Census]
+    design: SamplingDesign
 
     @classmethod
     def of(
@@ -46,10 +48,18 @@ class Survey:
         coding: Coding,
         unmodelled: dict[Hashable, str],
         labels: Sequence[Hashable],
+        design: SamplingDesign,
     ) -> "Survey":
         source = source.only([column.name for column in coding.columns])
-        reader = Reader(coding, source.group, tuple(labels))
-        return cls(source, reader, unmodelled, source.reduce(reader.censuses, _join_censuses))
+        reader = Reader(coding, source.group, tuple(labels), design.names.weights)
+        if reader.weights is not None:
+            total, n_rows = source.reduce(reader.total_weight, np.add)
+            reader = replace(reader, mean_weight=total / n_rows)
+            if isinstance(design, PartitionedDesign) and design.names.cluster is None:
+                design = replace(design, counts=(int(n_rows), 1))
+        return cls(
+            source, reader, unmodelled, source.reduce(reader.censuses, _join_censuses), design
+        )
 
 
 class Partitioned(Data):
@@ -58,16 +68,26 @@ class Partitioned(Data):
     Only a method whose `data` parameter is annotated `Dataset | Partitioned` is given one.
     """
 
-    design = SIMPLE
     values = patterns = index = property(lambda self: self.in_memory("This"))
 
     def __init__(self, survey: Survey, group: int | None = None) -> None:
         self._survey, self._group, censuses = survey, group, survey.censuses
         self.census = reduce(Census.joined, censuses) if group is None else censuses[group]
         self.coding, self.unmodelled = survey.reader.coding, survey.unmodelled
-        self.n_dropped = self.census.n_dropped
+        self.n_dropped, self.design = self.census.n_dropped, survey.design
 
     def total(self, statistic: Callable[[Floats], T]) -> T:
+        return self._total(partial(_of_values, statistic))
+
+    def score_sums(self, score: Callable[[Floats], Floats], size: int) -> ScoreSums:
+        if not isinstance(design := self.design, PartitionedDesign):
+            return super().score_sums(score, size)
+        return design.in_order(self._total(partial(score_sums, design.names, score, size)))
+
+    def with_design(self, design: SamplingDesign) -> Self:
+        return type(self)(replace(self._survey, design=design), self._group)
+
+    def _total(self, statistic: Statistic[T]) -> T:
         task = partial(self._survey.reader.answer, statistic, self._group)
         found, checksum = cast(tuple[T, Floats], self._survey.source.reduce(task, _add))
         if not np.allclose(checksum, self.census.checksum, rtol=1e-10, atol=0):
@@ -82,7 +102,8 @@ class Partitioned(Data):
 
     def without(self, columns: Collection[int], reason: str) -> Self:
         coding, unmodelled = self.coding.without(columns)[0], self._unmodelled(columns, reason)
-        survey = Survey.of(self._survey.source, coding, unmodelled, self._survey.reader.labels)
+        source, labels = self._survey.source, self._survey.reader.labels
+        survey = Survey.of(source, coding, unmodelled, labels, self.design)
         return type(self)(survey, self._group)
 
     def in_memory(self, what: str, advice: str = "") -> NoReturn:
@@ -109,7 +130,8 @@ class Partitioned(Data):
         counts = products[:, -1, -1]
         means = np.where(missing, np.nan, products[:, -1, :-1] / counts[:, None])
         covs = products[:, :-1, :-1] / counts[:, None, None] - means[:, None] * means[..., None]
-        return Summaries(counts.astype(np.int64), means, covs, self.coding)
+        sizes: Any = counts.astype(np.int64) if self.design.names.weights is None else counts
+        return Summaries(sizes, means, covs, self.coding)
 
     @property
     def nobs(self) -> int:
@@ -123,6 +145,10 @@ class Partitioned(Data):
     @property
     def pair_counts(self) -> Floats:
         return self.census.pair_counts
+
+    @property
+    def observed_weights(self) -> Floats:
+        return self.census.weights[:-1]
 
     @property
     def extremes(self) -> Floats:
@@ -150,7 +176,7 @@ class PartitionedRows:
 
     @property
     def nobs(self) -> float:
-        return float(self.data.nobs)
+        return float(self.data.census.weights[-1])
 
     @property
     def start_products(self) -> Floats:
@@ -162,11 +188,15 @@ class PartitionedRows:
         return self.total(partial(Rows.observing, columns=columns))
 
     def total(self, statistic: Callable[[Rows], T]) -> T:
-        return self.data.total(partial(_laid_out, statistic))
+        return self.data._total(partial(_laid_out, statistic))
 
 
-def _laid_out(statistic: Callable[[Rows], T], values: Floats) -> T:
-    return statistic(Rows.collapsed(values))
+def _laid_out(statistic: Callable[[Rows], T], values: Floats, weights: Floats | None, _: Any) -> T:
+    return statistic(Rows.collapsed(values, None, weights))
+
+
+def _of_values(statistic: Callable[[Floats], T], values: Floats, *_: Any) -> T:
+    return statistic(values)
 
 
 def _join_censuses(first: list[Census], second: list[Census]) -> list[Census]:
@@ -174,6 +204,8 @@ def _join_censuses(first: list[Census], second: list[Census]) -> list[Census]:
 
 
 def _add(first: Any, second: Any) -> Any:
+    if isinstance(first, Sums):
+        return first.joined(second)
     if not isinstance(first, tuple):
         return first + second
     return getattr(first, "_make", tuple)(map(_add, first, second))

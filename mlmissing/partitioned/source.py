@@ -1,13 +1,15 @@
 """Run a task on each partition and combine the answers. Only this module imports Dask."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar, cast
 
 import pandas as pd
 
 from mlmissing.data.columns import holes_of
+from mlmissing.data.design import DesignNames
+from mlmissing.data.design_columns import read_weights
 from mlmissing.data.frames import as_frame
 from mlmissing.data.na_values import NamedValues
 from mlmissing.errors import DataError, MlmissingError, located
@@ -25,6 +27,8 @@ class Source:
     na_values: NamedValues
     group: Hashable = None
     """Rows with no value in this column are left out."""
+    design: DesignNames = field(default_factory=DesignNames)
+    """Its columns are always read. Rows whose weight is 0 are left out."""
 
     @classmethod
     def of(cls, frame: Any, na_values: Any) -> "Source":
@@ -41,14 +45,16 @@ class Source:
 
     def only(self, names: Sequence[Hashable]) -> "Source":
         """Dask then reads no other columns from the files."""
-        kept = [name for name in self.header if name in names or name == self.group]
+        kept = [name for name in self.header if name in (*names, self.group, *self.design)]
         return self if len(kept) == self.header.shape[1] else replace(self, frame=self.frame[kept])
 
     def reduce(self, task: Callable[[pd.DataFrame], T], combine: Callable[[T, T], T]) -> T:
         """Answers are combined in the partitions' order, so any cluster gives the same bits."""
         from dask import delayed
 
-        run = delayed(partial(_run, task, self.na_values, self.group), name="partition")
+        run = delayed(
+            partial(_run, task, self.na_values, self.group, self.design.weights), name="partition"
+        )
         join = delayed(partial(_join, combine), name="combine")
         answers = [run(part, number) for number, part in enumerate(self.frame.to_delayed())]
         while len(answers) > 1:
@@ -66,6 +72,7 @@ def _run(
     task: Callable[[pd.DataFrame], T],
     na_values: NamedValues,
     group: Hashable,
+    weights: Hashable,
     part: pd.DataFrame,
     number: int,
 ) -> T | MlmissingError | None:
@@ -73,6 +80,8 @@ def _run(
     part = na_values.blanked(part)
     if group is not None:
         part = part[~holes_of(part[group])]
+    if weights is not None:
+        part = part[read_weights(part[weights]) > 0]
     try:
         # Dask already runs a task on every core.
         with located(f"In partition {number}: "), threads(1), single_threaded_blas():

@@ -169,6 +169,8 @@ class McarResult(ChiSquareTest):
             "Monte Carlo error": self.calibration.error,
             "pvalue_chi2": self.pvalue_chi2,
         }
+        if not self.has_chi2:
+            del facts["pvalue_chi2"]
         if math.isnan(self.pvalue):
             facts = {"Statistic": self.statistic, "df": self.df, **self.facts}
             reading = "There is no p-value, and so no evidence either way."
@@ -177,8 +179,9 @@ class McarResult(ChiSquareTest):
         else:
             reading = (
                 "A small pvalue is evidence that values are not missing completely at random. A "
-                "large one does not show that they are, and no test can tell MAR from MNAR. "
-                "pvalue_chi2 is the textbook figure, which rejects too often when patterns are "
+                "large one does not show that they are, and no test can tell MAR from MNAR."
+            ) + self.has_chi2 * (
+                " pvalue_chi2 is the textbook figure, which rejects too often when patterns are "
                 "small or the data are not normal."
             )
         about_data = self.describe_data() if self.describe_data else []

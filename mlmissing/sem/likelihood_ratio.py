@@ -58,6 +58,8 @@ def lr_test(first: ModelEstimate, second: ModelEstimate) -> ChiSquareTest:
 def _check_comparable(first: ModelEstimate, second: ModelEstimate) -> None:
     if not (isinstance(first, ModelEstimate) and isinstance(second, ModelEstimate)):
         raise OptionError(mention("lr_test compares two fits from mm.estimate with a {model}."))
+    if first.data.design.names != second.data.design.names:
+        raise ModelError(mention("The fits must have the same {weights}, {cluster} and {strata}."))
     solutions = first.solution, second.solution
     if len({(type(s), type(s.optimum.groups[0].loss), s.robust) for s in solutions}) > 1:
         both = mention("and both or neither {se}.", se="robust")

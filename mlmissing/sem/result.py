@@ -108,7 +108,7 @@ class ModelEstimate(ModelParameters, Estimate):
 
     @property
     def casewise_loglik(self) -> "pd.Series[float]":
-        """Each row's log-likelihood. They sum to `loglik`."""
+        """Each row's log-likelihood, times any weight. They sum to `loglik`."""
         data = self.data.in_memory("casewise_loglik")
         if self.solution.loss is not NormalLoss:
             raise OptionError(

@@ -98,10 +98,10 @@ def test_the_first_bad_cell_is_placed_in_its_partition():
         mm.DataError, match=f"In partition 4: There is an infinite value in {where}"
     ):
         mm.estimate(cut(BASE.assign(z=np.where(bad, np.inf, NOISE))))
-    text = BASE.assign(z=np.where(bad, "n/a", NOISE.astype(str)))
-    with pytest.raises(mm.DataError, match=rf"In partition 4: 'n/a' is not .*{where}.*na_values="):
+    text = BASE.assign(z=np.where(bad, "gone", NOISE.astype(str)))
+    with pytest.raises(mm.DataError, match=rf"In partition 4: 'gone' is not .*{where}.*na_values="):
         mm.estimate(cut(text))
-    assert_same_fit(*both(text, na_values="n/a"))
+    assert_same_fit(*both(text, na_values="refused"))
 
 
 def test_codes_for_missing():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.plugin import (
+    Bools,
     Calibration,
     Count,
     Dataset,
@@ -23,6 +24,7 @@ from mlmissing.plugin import (
     require_memory,
     seed_sequence,
 )
+from mlmissing_plugins.indicators.flips import DesignRelations
 from mlmissing_plugins.indicators.relations import Relations
 from mlmissing_plugins.indicators.scores import Score, indicators_of, scores_of
 
@@ -57,19 +59,20 @@ class IndicatorsResult(McarResult):
 
 
 def indicators(data: Dataset, *, permutations: Count | None = None, seed: Seed = 0) -> McarResult:
-    data.design.require_simple("This test")
     require_memory(12 * data.values.size, "The test", "Test fewer rows or columns.")
     holes, scores, root = indicators_of(data), list(scores_of(data)), seed_sequence(seed)
-    relations = Relations([h.values for h in holes], [s.values for s in scores]) if holes else None
+    relate = Relations if data.design.is_simple else partial(DesignRelations, design=data.design)
+    relations = relate([h.values for h in holes], [s.values for s in scores]) if holes else None
+    facts = {"Rows": data.nobs, **data.design.settings}
     if relations is None or not relations.varies.any():
-        return McarResult(TITLE, 0.0, 0, {"Rows": data.nobs}, describe_data=data.notes)
+        return McarResult(TITLE, 0.0, 0, facts, describe_data=data.notes)
 
     statistics = relations.statistics()
-    pairs = _strongest_first(statistics, relations, scores)
+    pairs = _strongest_first(statistics, relations.varies, scores)
     ranked, rng = statistics[*pairs], np.random.default_rng(root)
     exceeding, n = np.zeros(len(ranked), np.int64), 0
     while n < permutations if permutations else not _are_clear(exceeding, n):
-        exceeding += relations.statistics(rng.permutation(data.nobs)).max() >= ranked * (1 - TIED)
+        exceeding += relations.statistics(rng).max() >= ranked * (1 - TIED)
         n += 1
 
     pvalues = (exceeding + 1) / (n + 1)
@@ -89,19 +92,19 @@ def indicators(data: Dataset, *, permutations: Count | None = None, seed: Seed =
         TITLE,
         float(ranked[0]),
         1,
-        {"Rows": data.nobs, "Relations tested": len(ranked)},
+        {**facts, "Relations tested": len(ranked)},
         (*_related_holes(found), FAMILY_WISE),
-        calibrate=partial(Calibration.of_draws, int(exceeding[0]), n, "permutation", root),
+        calibrate=partial(Calibration.of_draws, int(exceeding[0]), n, relations.kind, root),
         describe_data=data.notes,
         tables={"Relations": _table(found)},
         n_statistics=int(relations.varies.sum()),
     )
 
 
-def _strongest_first(statistics: Floats, relations: Relations, scores: Sequence[Score]) -> Ints:
+def _strongest_first(statistics: Floats, varies: Bools, scores: Sequence[Score]) -> Ints:
     """Two rows: each indicator, and each column's score that is most strongly related to it."""
-    order = np.argsort(-statistics[relations.varies], kind="stable")
-    pairs = np.array(np.nonzero(relations.varies))[:, order]
+    order = np.argsort(-statistics[varies], kind="stable")
+    pairs = np.array(np.nonzero(varies))[:, order]
     columns = pd.Series([score.column for score in scores]).factorize()[0]
     return pairs[:, ~pd.Series(pairs[0] * len(scores) + columns[pairs[1]]).duplicated()]
 

@@ -14,6 +14,8 @@ class Relations:
     Results are matrices of indicators × scores.
     """
 
+    kind = "permutation"
+
     def __init__(self, indicators: Sequence[Floats], scores: Sequence[Floats]) -> None:
         # An indicator is zero in a complete row, so only the other rows enter a sum. They go first.
         is_complete = ~np.any(indicators, axis=0)
@@ -43,14 +45,15 @@ class Relations:
         correlations: Floats = self._z(self._scores) / np.sqrt(self._n - 1)
         return correlations
 
-    def statistics(self, order: Ints | None = None) -> Floats:
-        """Chi-squares on one degree of freedom, for the data or for its rows in another `order`.
+    def statistics(self, rng: np.random.Generator | None = None) -> Floats:
+        """Chi-squares on one degree of freedom, for the data or for one shuffle of its rows.
 
         A few holes and a rare level meet by chance far more often than z² suggests, and such pairs
         would drown all the others. So in its long tail, z is read as a Poisson count with the
         same skewness γ, whose deviance is z² × 2[(1 + u) log(1 + u) − u] / u², with u = γz.
         """
-        z = self._z(self._scores if order is None else self.shuffled(order))
+        n = len(self._scores)
+        z = self._z(self._scores if rng is None else self.shuffled(rng.permutation(n)))
         u = np.maximum(self._skewness * z, 1e-6)
         statistics: Floats = 2 * (z / u) ** 2 * ((1 + u) * np.log1p(u) - u)
         return statistics

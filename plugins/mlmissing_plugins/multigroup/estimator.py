@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from mlmissing.plugin import (
     Model,
     ModelEstimate,
     Normal,
+    OptionError,
     Partitioned,
     Rows,
     Seed,
@@ -32,6 +34,7 @@ from mlmissing.plugin import (
     passes_over,
     specify,
 )
+from mlmissing_plugins.multigroup.flips import Deviations
 from mlmissing_plugins.multigroup.mcar import HARTLEY_HOCKING, LITTLE, McarTests
 from mlmissing_plugins.multigroup.misfit import cov_misfit, mean_misfit
 
@@ -48,7 +51,6 @@ def estimate(
 ) -> "MultigroupEstimate":
     if permutations and data.has_rows:
         data.in_memory(option("permutations"))
-    data.design.require_simple("The table of patterns")
     # The engine reduces each pattern to its moments, so its likelihood is Hartley and Hocking's.
     title = "Multiple-group maximum likelihood"
     fit = fit_model(FullInformation, title, data, model or specify(data), max_iter=max_iter)
@@ -82,7 +84,7 @@ class MultigroupEstimate(ModelEstimate):
         tables, notes = dict(summary.tables), list(summary.notes)
         try:
             patterns = self.patterns
-        except LimitError as error:
+        except (LimitError, OptionError) as error:
             notes.append(
                 "The patterns' contributions and the MCAR tests are not shown. " + error.message
             )
@@ -112,6 +114,8 @@ class MultigroupEstimate(ModelEstimate):
         return {"little": tests.result(LITTLE), "hartley-hocking": tests.result(HARTLEY_HOCKING)}
 
     def _parts(self) -> list[Data]:
+        if not self.data.design.is_simple:
+            self.data.in_memory("With weights or clusters, the table of patterns")
         return [part.gathered for part in self.model.split(self.data)]
 
     def _pattern_tables(self) -> Iterator[pd.DataFrame]:
@@ -119,14 +123,18 @@ class MultigroupEstimate(ModelEstimate):
         for part, group in zip(self._parts(), self.solution.optimum, strict=True):
             moments = part.pattern_moments
             patterns = moments.patterns
-            log_units = patterns.counts * (~patterns.missing @ np.log(part.scale))
-            columns = {
-                "rows": patterns.counts,
-                "observed": patterns.n_observed,
-                "loglik": _logliks(part, group.normal) - log_units,
-                "mean_misfit": mean_misfit(moments, group.normal),
-                "cov_misfit": cov_misfit(moments, group.normal),
-            }
+            columns: dict[str, Any] = {"rows": patterns.counts, "observed": patterns.n_observed}
+            if part.design.weights is None:
+                misfits = {
+                    "mean_misfit": mean_misfit(moments, group.normal),
+                    "cov_misfit": cov_misfit(moments, group.normal),
+                }
+            else:
+                weighted = Deviations(part.in_memory("Weighting"), group.normal)
+                misfits = {"weight": weighted.sizes, "mean_misfit": weighted.mean_misfit()[0]}
+            log_units = ~patterns.missing @ np.log(part.scale)
+            log_units *= misfits.get("weight", patterns.counts)
+            columns |= {"loglik": _logliks(part, group.normal) - log_units, **misfits}
             index = pd.Index([", ".join(names[holes]) or "(none)" for holes in patterns.missing])
             table = pd.DataFrame(columns, index.rename("missing"))
             yield table.sort_values("rows", ascending=False, kind="stable")
@@ -139,5 +147,7 @@ def _logliks(data: Data, normal: Normal) -> Floats:
         return np.array([each.total(partial(expect, normal=normal)).loglik for each in passes])
     data = data.in_memory("The patterns' table")
     rows = Rows.each(data.values, data.patterns)
-    pattern = data.patterns.of_row[rows.source]
-    return np.bincount(pattern, complete(rows, normal).logliks).astype(np.float64)
+    logliks = complete(rows, normal).logliks
+    if data.design.weights is not None:
+        logliks = logliks * data.design.weights[rows.source]
+    return np.bincount(data.patterns.of_row[rows.source], logliks).astype(np.float64)

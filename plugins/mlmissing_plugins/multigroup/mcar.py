@@ -1,12 +1,13 @@
 """Little's (1988) and Hartley and Hocking's (1971) tests of missing completely at random."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from mlmissing.plugin import (
+    Bools,
     Calibration,
     ConvergenceError,
     Count,
@@ -16,6 +17,7 @@ from mlmissing.plugin import (
     Normal,
     Note,
     NoteKind,
+    Patterns,
     Seed,
     Singular,
     Summaries,
@@ -25,6 +27,7 @@ from mlmissing.plugin import (
     seed_sequence,
     single_threaded_blas,
 )
+from mlmissing_plugins.multigroup.flips import Deviations, by_flips
 from mlmissing_plugins.multigroup.misfit import cov_df, cov_misfit, mean_df, mean_misfit
 from mlmissing_plugins.multigroup.permutation import NullDraws
 
@@ -34,8 +37,8 @@ MOST_SIMULATED_CELLS = 20_000_000
 NO_PVALUE = (np.nan, np.nan, "nothing, as most rows have their own pattern")
 NO_MAXIMUM = (
     "EM reaches no maximum of the likelihood, as too few rows observe some columns together. So "
-    "the statistic is taken at moments that are shrunken towards no correlation. The permutations "
-    "allow for that, but the chi-square table does not apply."
+    "the statistic is taken at moments that are shrunken towards no correlation. The p-value "
+    "allows for that, but the chi-square table does not apply."
 )
 
 
@@ -53,7 +56,6 @@ def hartley_hocking(
 
 def _tests_of(data: Data, permutations: int | None, seed: Seed) -> "McarTests":
     """The two tests of one dataset share their fit, and with one seed their permutations."""
-    data.design.require_simple("This test")
     made = data.remember(_no_tests)
     if (permutations, seed) not in made or not isinstance(seed, int):
         rest, fit, notes = _fitted(data)
@@ -93,23 +95,17 @@ class McarTests:
         notes: tuple[str, ...] = (),
     ) -> None:
         self._parts, self._fits, self._permutations, self._notes = parts, fits, permutations, notes
-        root = seed_sequence(seed)
+        self._seed = root = seed_sequence(seed)
         self._exact = NullDraws(parts, fits, root) if fits else None
         self._rough = NullDraws(parts, None, root)
 
     def result(self, which: int) -> McarResult:
         statistic, df, n_counted, n_alone = 0.0, 0, 0, 0
-        fits = self._fits or self._rough.fits
-        for part, fit in zip(self._parts, fits, strict=True):
-            moments = part.pattern_moments
-            statistic += mean_misfit(moments, fit).sum()
-            df += mean_df(moments.patterns)
-            n_alone += int((moments.patterns.counts == 1).sum())
-            if which == HARTLEY_HOCKING:
-                misfit = cov_misfit(moments, fit)
-                statistic += np.nansum(misfit)
-                df += cov_df(moments.patterns.missing[~np.isnan(misfit)])
-                n_counted += int((~np.isnan(misfit)).sum())
+        for misfit, patterns, is_counted in self._misfits(which):
+            statistic, n_counted = statistic + misfit, n_counted + int(is_counted.sum())
+            df += mean_df(patterns) + cov_df(patterns.missing[is_counted])
+            n_alone += int((patterns.counts == 1).sum())
+        design = self._parts[0].design
         facts = {
             "Rows": sum(part.nobs for part in self._parts),
             "Patterns": sum(int(part.n_patterns) for part in self._parts),
@@ -124,12 +120,37 @@ class McarTests:
             _TITLES[which],
             float(statistic) if df else 0.0,
             df,
-            facts,
+            facts | design.settings,
             notes,
             calibrate if self._is_affordable else None,
             self._parts[0].notes if len(self._parts) == 1 else None,
-            has_chi2=self._fits is not None,
+            has_chi2=self._fits is not None and design.is_simple,
         )
+
+    def _misfits(self, which: int) -> Iterator[tuple[float, Patterns, Bools]]:
+        """Each group's statistic, its patterns, and which of those add their covariances."""
+        has_covs = which == HARTLEY_HOCKING
+        for each in self._deviations:
+            yield each.statistic(has_covs), each.data.patterns, each.is_large & has_covs
+        for part, fit in () if self._deviations else self._fitted_parts:
+            moments = part.pattern_moments
+            misfit = cov_misfit(moments, fit) if has_covs else np.full(len(moments.means), np.nan)
+            yield (
+                mean_misfit(moments, fit).sum() + np.nansum(misfit),
+                moments.patterns,
+                ~np.isnan(misfit),
+            )
+
+    @property
+    def _fitted_parts(self) -> list[tuple[Data, Normal]]:
+        return list(zip(self._parts, self._fits or self._rough.fits, strict=True))
+
+    @cached_property
+    def _deviations(self) -> list[Deviations]:
+        """What the tests rest on under a design. There are none without one."""
+        if self._parts[0].design.is_simple:
+            return []
+        return [Deviations(part.in_memory("This test"), fit) for part, fit in self._fitted_parts]
 
     @property
     def _is_affordable(self) -> bool:
@@ -139,6 +160,9 @@ class McarTests:
 
     def _calibrate(self, which: int) -> Calibration:
         with single_threaded_blas():
+            if self._deviations:
+                has_covs = which == HARTLEY_HOCKING
+                return by_flips(self._deviations, has_covs, self._permutations, self._seed)
             if self._exact:
                 with suppress(ConvergenceError):
                     return self._exact.calibrate(which, self._permutations)
