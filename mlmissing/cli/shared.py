@@ -93,6 +93,16 @@ def list_flag(*names: str, help: str, metavar: str = "A,B") -> Decorator:
     )
 
 
+def column_flag(name: str, help: str) -> Decorator:
+    """A flag that takes a column, or False to overrule a default."""
+    return click.option(
+        name,
+        metavar="COLUMN",
+        callback=lambda _, __, given: False if str(given).lower() == "false" else given,
+        help=help,
+    )
+
+
 def set_flag(help: str) -> Decorator:
     return click.option(
         "--set", "settings", multiple=True, callback=read_settings, metavar="NAME=VALUE", help=help
@@ -119,14 +129,12 @@ chooses_columns = together(
     list_flag("--columns", help="Use only these."), list_flag("--exclude", help="Leave these out.")
 )
 takes_a_design = together(
-    click.option("--weights", metavar="COLUMN", help="The rows' sampling weights."),
-    click.option(
+    column_flag("--weights", help="The rows' sampling weights."),
+    column_flag(
         "--cluster",
-        metavar="COLUMN",
-        callback=lambda _, __, name: False if str(name).lower() == "false" else name,
         help="The rows' clusters, or False for none.  [default: an identifier that repeats]",
     ),
-    click.option("--strata", metavar="COLUMN", help="The strata that the sample was drawn in."),
+    column_flag("--strata", help="The strata that the sample was drawn in."),
 )
 seed_flag = click.option("--seed", type=click.IntRange(min=0), help="Makes the results repeat.")
 count_flag = click.option("-m", type=int, help="How many imputations.  [default: the method's own]")

@@ -40,7 +40,7 @@ def read_design(
     hints: Hints = {name: hint_of(name) for name in frame.columns.tolist()}
     hints |= {name: "measurement" for name in (*variables, *names) if name in hints}
     guess, notes = None, list[str]()
-    if cluster is None and strata is None:
+    if cluster is None and names.strata is None:
         guess, notes = guess_cluster(frame, hints, innermost)
         if guess:
             names, clusters = names._replace(cluster=guess.name), guess.of_row
@@ -62,11 +62,10 @@ def read_design(
 
 
 def design_names(frame: pd.DataFrame, weights: Any, cluster: Any, strata: Any) -> DesignNames:
-    """The frame's own labels for the columns that the user named."""
+    """The frame's own labels for the columns that the user named. False is none."""
+    given = zip(DesignNames._fields, (weights, cluster, strata), strict=True)
     names = DesignNames(
-        find_column(frame, weights, option("weights")),
-        find_column(frame, None if cluster is False else cluster, option("cluster")),
-        find_column(frame, strata, option("strata")),
+        *(None if name is False else find_column(frame, name, option(key)) for key, name in given)
     )
     if names.cluster is not None and names.cluster == names.strata:
         raise OptionError(mention("{cluster} and {strata} must be different columns."))

@@ -70,7 +70,10 @@ def whole_schools(rng):
 def rejections(draw, rng):
     table = draw(rng)
     weights = "w" if "w" in table else None
-    found = [mm.mcar_test(table, test, cluster="school", weights=weights) for test in TESTS]
+    found = [
+        mm.mcar_test(table, test, cluster="school", weights=weights, permutations=59)
+        for test in TESTS
+    ]
     ignoring = mm.mcar_test(table[list("abcd")])
     return [*(test.pvalue <= 0.05 for test in found), ignoring.pvalue_chi2 <= 0.05]
 

@@ -101,7 +101,7 @@ def test_the_first_bad_cell_is_placed_in_its_partition():
     text = BASE.assign(z=np.where(bad, "gone", NOISE.astype(str)))
     with pytest.raises(mm.DataError, match=rf"In partition 4: 'gone' is not .*{where}.*na_values="):
         mm.estimate(cut(text))
-    assert_same_fit(*both(text, na_values="refused"))
+    assert_same_fit(*both(text, na_values="gone"))
 
 
 def test_codes_for_missing():

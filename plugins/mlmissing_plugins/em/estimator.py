@@ -27,6 +27,7 @@ from mlmissing.plugin import (
     mention,
     option,
     saturated_estimate,
+    two_level_estimate,
 )
 from mlmissing_plugins.em.families import Contaminated, Family, StudentT
 from mlmissing_plugins.em.robust import fit_robust, robust_estimate
@@ -38,6 +39,7 @@ def estimate(
     data: Dataset | Partitioned,
     *,
     model: Model | None = None,
+    levels: Literal[1, 2] = 1,
     distribution: Literal["normal", "t", "contaminated"] = "normal",
     df: Positive | None = None,
     contamination: Share | None = None,
@@ -51,6 +53,15 @@ def estimate(
     max_iter: Count | None = None,
 ) -> Estimate:
     family = _family(distribution, df, contamination, inflation)
+    if levels == 2:
+        if model or family or ridge or ddof:
+            words = "{levels} takes no {model}, {group}, {distribution}, {ridge} or {ddof}."
+            raise OptionError(
+                mention(words, levels=2) + " A model gets two levels from its 'level:' blocks."
+            )
+        return two_level_estimate(
+            data, se=se, replications=replications, seed=seed, tol=tol, max_iter=max_iter
+        )
     if model:
         if family or ddof or tol != TOLERANCE:
             raise OptionError(
