@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlmissing.plugin import Floats
+from mlmissing.plugin import Floats, Ints
 from mlmissing_plugins.chained.target import Target
 
 LEAST_Z = 3.5
@@ -42,11 +42,18 @@ class Driver(NamedTuple):
             term, values[target.rows].astype(float), values[target.holes].astype(float), slope
         )
 
-    def weights(self, rows_per_term: float) -> Floats:
-        """They add up to the effective number of rows, which widens the posterior to match."""
+    def weights(self, rows_per_term: float, clusters: Ints | None = None) -> Floats:
+        """They add up to the effective number of rows, which widens the posterior to match.
+
+        With the rows' `clusters` they do so in each, which leaves the variances at both levels
+        unbiased (Pfeffermann and others, 1998).
+        """
         tilt = TILT * min(1, rows_per_term / ROWS_PER_TERM) * np.clip(self.slope, -2, 2)
         odds: Floats = np.exp(tilt * self.in_rows.clip(-FURTHEST, FURTHEST))
-        return odds * float(odds.sum() / (odds @ odds))
+        if clusters is None:
+            return odds * float(odds.sum() / (odds @ odds))
+        sums, squares = (np.bincount(clusters, each)[clusters] for each in (odds, odds * odds))
+        return odds * sums / squares
 
 
 def strongest(holes: Floats, rows: Floats) -> int | None:

@@ -61,11 +61,10 @@ class LinearEquation:
         self.center, self.scale = layout.constants[self.places[-1], 2:4].tolist()
 
     def draw(self, matrix: Matrix, rng: np.random.Generator) -> Floats:
-        model, target = self.model, self.model.target
-        donors = target.rows if model.matching else target.rows[:0]
+        target, (matching, donors) = self.model.target, self.donors(rng)
         index, wanted, sd = self.predictions(matrix, donors, rng)
-        if model.matching:
-            mean = drawn = match(model.matching, index, wanted, target.limits, rng)
+        if matching:
+            mean = drawn = match(matching, index, wanted, target.limits, rng)
             if target.limits.shape[1] == 1 and not target.treatment.scale:
                 return drawn
             sd = float(target.known.std())
@@ -73,6 +72,11 @@ class LinearEquation:
             mean, sd = self.center + self.scale * wanted, self.scale * sd
             drawn = mean + sd * rng.standard_normal(len(mean))
         return within_limits(target.treatment, drawn, mean, sd, target.limits, rng)
+
+    def donors(self, rng: np.random.Generator) -> tuple[Matching | None, Ints]:
+        """How to match, if at all, and on which rows."""
+        matching, rows = self.model.matching, self.model.target.rows
+        return matching, rows if matching else rows[:0]
 
     def predictions(
         self, matrix: Matrix, donors: Ints, rng: np.random.Generator

@@ -94,12 +94,7 @@ def _draw_levels(
     uniforms: Floats,
 ) -> Ints:
     """Each hole's level, by position. `rows` are sorted by theirs, which begin at `starts`."""
-    k = len(places)
-    design = np.empty((k, len(rows)), np.float32)
-    for j in range(k):
-        own = values[places[j]]
-        for i in range(len(rows)):
-            design[j, i] = own[np.uint64(rows[i])]
+    design = gathered(values, places, rows)
     levels, waiting = np.zeros(len(holes), np.int64), np.empty_like(holes)
     for s in range(len(splits)):
         first, middle, stop = starts[splits[s, 0]], starts[splits[s, 1]], starts[splits[s, 2]]
@@ -122,6 +117,16 @@ def _draw_levels(
                     levels[i], uniforms[i] = splits[s, 1], (uniforms[i] - chance) / (1 - chance)
                 n_waiting += 1
     return levels
+
+
+@kernel
+def gathered(values: Singles, places: Ints, rows: Ints) -> Singles:
+    design = np.empty((len(places), len(rows)), np.float32)
+    for j in range(len(places)):
+        own = values[places[j]]
+        for i in range(len(rows)):
+            design[j, i] = own[np.uint64(rows[i])]
+    return design
 
 
 @kernel

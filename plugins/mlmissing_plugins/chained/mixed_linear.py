@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlmissing.plugin import Floats, Ints, cholesky, kernel, subkernel
+from mlmissing.plugin import Floats, Ints, Matching, cholesky, kernel, subkernel
 from mlmissing_plugins.chained.linear import LinearEquation, LinearModel, solve_transposed
-from mlmissing_plugins.chained.matrix import Layout, Matrix, Singles, cross_products, predict
+from mlmissing_plugins.chained.matrix import BLOCK, Layout, Matrix, Singles, cross_products, predict
 from mlmissing_plugins.chained.means import ClusteredMatrix
 
 SLICE_WIDTH, SLICE_TRIES = 6.0, 24
 """The slice sampler of log λ looks within this range, at up to this many points."""
+ENOUGH_DONORS, DONORS_PER_HOLE = 800, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,10 @@ class MixedLinearModel(LinearModel):
     n_between: int
     absent: Ints
     """The members of clusters that are not among the rows that observe the column."""
+    by_cluster: tuple[Ints, Floats, Ints] | None
+    """With weights: the rows and `root_weights` sorted by cluster, and where each one begins."""
     n_clusters: int
+    refit_every: int
     is_mixed = True
 
     @property
@@ -40,98 +44,123 @@ class MixedLinearModel(LinearModel):
 
 
 class MixedLinearEquation(LinearEquation):
-    """It keeps λ, the ratio of the variances, from one draw to the next."""
+    """It keeps its parameters, with λ as `ratio`, from one draw to the next."""
 
     model: MixedLinearModel
-    ratio = 0.5
+
+    def __init__(self, model: MixedLinearModel, layout: Layout) -> None:
+        super().__init__(model, layout)
+        self.varying = np.append(0, self.places[model.n_between :])  # The constant counts the rows.
+        self.pairs, self.ratio, self.n_draws = np.ix_(self.varying, self.varying), 0.5, 0
+
+    def donors(self, rng: np.random.Generator) -> tuple[Matching | None, Ints]:
+        """A few holes need not search every row, so each draw takes a share of them."""
+        matching, rows = super().donors(rng)
+        every = len(rows) // max(ENOUGH_DONORS, DONORS_PER_HOLE * len(self.model.target.holes))
+        if matching is None or every < 2 or self.model.target.limits.shape[1] > 1:
+            return matching, rows
+        some = slice(int(every * rng.random()), None, every)
+        values, scores = matching.values[some].copy(), matching.scores[some].copy()
+        return matching._replace(values=values, scores=scores), rows[some].copy()
 
     def predictions(
         self, matrix: Matrix, donors: Ints, rng: np.random.Generator
     ) -> tuple[Floats, Floats, float]:
         assert isinstance(matrix, ClusteredMatrix)
+        if self.n_draws < self.model.refit_every or self.n_draws % self.model.refit_every == 0:
+            self._refit(matrix, rng)
+        self.n_draws += 1
+        terms = matrix.values, self.places[self.model.n_between : -1], matrix.members.of_row
+        index = _predict(*terms, self.slopes[0], self.effects[0], donors)
+        wanted = _predict(*terms, self.slopes[1], self.effects[1], self.model.target.holes)
+        return index, wanted, self.sd
+
+    def _refit(self, matrix: ClusteredMatrix, rng: np.random.Generator) -> None:
         model, target, members = self.model, self.model.target, matrix.members
-        counts, means, within = _split_by_level(
-            matrix.values,
-            matrix.products,
-            matrix.means,
-            self.places,
-            model.n_between,
-            target.rows,
-            target.other_rows,
-            model.absent,
-            members.of_row,
-            members.sizes,
-            members.n_fitted,
+        values, varying = matrix.values, self.varying
+        totals = _totals_less(
+            values, matrix.means, varying, model.absent, members.of_row, members.sizes
         )
-        slopes, effects, sd, self.ratio = _draw_parameters(
-            counts,
-            means,
-            within,
+        if model.by_cluster:
+            products = _weighted_sums(values, varying, *model.by_cluster, totals)
+        elif len(target.other_rows) < len(target.rows):
+            products = matrix.products[self.pairs]
+            products -= cross_products(values, varying, target.other_rows, model.root_weights)
+        else:
+            products = cross_products(values, varying, target.rows, model.root_weights)
+        self.slopes, self.effects, self.sd, self.ratio = _draw_parameters(
+            matrix.means[self.places[: model.n_between]],
+            totals,
+            products,
             members.n_fitted,
             model.penalties,
             self.ratio,
             rng.chisquare(model.df),
-            rng.standard_normal(len(model.terms) + len(counts)),
+            rng.standard_normal(len(model.terms) + model.n_clusters),
             rng.random(SLICE_TRIES + 2),
         )
-        places = self.places[model.n_between : -1]
-        index, wanted = (
-            predict(matrix.values, places, slopes[k], rows) + effects[k].take(members.of_row[rows])
-            for k, rows in enumerate([donors, target.holes])
-        )
-        return index, wanted, sd
 
 
 @kernel
-def _split_by_level(
-    values: Singles,
-    products: Floats,
-    all_means: Floats,
-    places: Ints,
-    n_between: int,
-    rows: Ints,
-    other_rows: Ints,
-    absent: Ints,
-    of_row: Ints,
-    sizes: Ints,
-    n_fitted: int,
-) -> tuple[Floats, Floats, Floats]:
-    """For the rows that observe the column: each cluster's count, each term's means, and the
-    cross-products within clusters of the terms that vary there."""
-    counts, means = np.empty(len(sizes)), np.empty((len(places), len(sizes)))
-    for j in range(len(sizes)):
-        counts[j] = sizes[j]
-    for i in range(len(absent)):
-        counts[of_row[absent[i]]] -= 1
-    varying = places[n_between:]
-    scaled = np.zeros((len(varying), n_fitted))
+def _predict(
+    values: Singles, places: Ints, of_row: Ints, slopes: Floats, effects: Floats, rows: Ints
+) -> Floats:
+    predicted = predict(values, places, slopes, rows)
+    for i in range(len(rows)):
+        predicted[i] += effects[np.uint64(of_row[np.uint64(rows[i])])]
+    return predicted
+
+
+@kernel
+def _totals_less(
+    values: Singles, means: Floats, places: Ints, absent: Ints, of_row: Ints, sizes: Ints
+) -> Floats:
+    """Terms × clusters: the sums over all members, less those over the `absent` ones."""
+    totals = np.empty((len(places), len(sizes)))
     for k in range(len(places)):
-        own, mean = values[places[k]], means[k]
+        own, mean, total = values[places[k]], means[places[k]], totals[k]
         for j in range(len(sizes)):
-            mean[j] = all_means[places[k], j] * (sizes[j] if k >= n_between else 1)
-        if k >= n_between:
-            for i in range(len(absent)):
-                mean[np.uint64(of_row[np.uint64(absent[i])])] -= own[np.uint64(absent[i])]
-            for j in range(len(sizes)):
-                mean[j] = mean[j] / counts[j] if counts[j] else 0.0
-            for j in range(n_fitted):
-                scaled[k - n_between, j] = mean[j] * math.sqrt(counts[j])
-    is_subtracted = len(other_rows) < len(rows)
-    within = cross_products(values, varying, other_rows if is_subtracted else rows, np.empty(0))
-    between = np.dot(scaled, scaled.T)
-    for k in range(len(varying)):
-        for t in range(len(varying)):
-            if is_subtracted:
-                within[k, t] = products[varying[k], varying[t]] - within[k, t]
-            within[k, t] -= between[k, t]
-    return counts, means, within
+            total[j] = mean[j] * sizes[j]
+        for i in range(len(absent)):
+            total[np.uint64(of_row[np.uint64(absent[i])])] -= own[np.uint64(absent[i])]
+    return totals
+
+
+@kernel
+def _weighted_sums(
+    values: Singles, places: Ints, rows: Ints, roots: Floats, starts: Ints, totals: Floats
+) -> Floats:
+    """The weighted cross-products, and in the same pass, the first clusters' weighted `totals`.
+
+    `rows` are sorted by cluster, and each cluster's begin at `starts`.
+    """
+    k, first = len(places), 0
+    products = np.zeros((k, k))
+    while first < len(starts) - 1:
+        stop = first + 1
+        while stop < len(starts) - 1 and starts[stop + 1] - starts[first] <= BLOCK:
+            stop += 1
+        block = np.empty((k, starts[stop] - starts[first]))
+        for t in range(k):
+            own, row = values[places[t]], block[t]
+            for j in range(first, stop):
+                total = 0.0
+                for i in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                    value = roots[i] * own[np.uint64(rows[i])]
+                    row[i - np.uint64(starts[first])], total = value, total + roots[i] * value
+                totals[t, j] = total
+        part, first = np.dot(block, block.T), stop
+        for t in range(k):
+            for u in range(k):
+                products[t, u] += part[t, u]
+    return products
 
 
 @kernel
 def _draw_parameters(
-    counts: Floats,
-    means: Floats,
-    within: Floats,
+    between: Floats,
+    totals: Floats,
+    products: Floats,
     n_fitted: int,
     penalties: Floats,
     ratio: float,
@@ -141,43 +170,54 @@ def _draw_parameters(
 ) -> tuple[Floats, Floats, float, float]:
     """The slopes within clusters and each cluster's intercept, at the estimate and at a draw; σ; λ.
 
-    Generalised least squares adds to the cross-products `within` those of the clusters' means,
-    each with the weight n / (1 + nλ). The estimate's intercepts get the draw's noise too, or a
+    `between` has terms' values by cluster. The `totals` by cluster and the `products` are of the
+    constant, the other terms and the outcome. Generalised least squares adds to the products within
+    clusters those of their means, each with the weight n / (1 + nλ).
+    The estimate's intercepts get the draw's noise too, or a
     donor's residual would be smaller than a hole's.
     """
-    k, n_between = len(means) - 1, len(means) - len(within)
-    scaled, roots, factor = (
-        np.empty((k + 1, n_fitted)),
-        np.empty(n_fitted),
-        np.zeros((k + 1, k + 1)),
-    )
+    counts, n_between, k = totals[0], len(between), len(penalties)
+    means, factor = np.empty((k + 1, len(counts))), np.zeros((k + 1, k + 1))
+    scaled, plain = np.empty((k + 1, n_fitted)), np.empty((len(totals) - 1, n_fitted))
+    inverse, roots, plain_roots = np.empty(len(counts)), np.empty(n_fitted), np.empty(n_fitted)
+    for j in range(len(counts)):
+        inverse[j] = 1 / counts[j] if counts[j] else 0.0
     for j in range(n_fitted):
-        roots[j] = math.sqrt(counts[j] / (1 + counts[j] * ratio))
+        roots[j], plain_roots[j] = (
+            math.sqrt(counts[j] / (1 + counts[j] * ratio)),
+            math.sqrt(counts[j]),
+        )
     for i in range(k + 1):
+        mean, t = means[i], i - n_between
+        for j in range(len(counts)):
+            mean[j] = between[i, j] if t < 0 else totals[t + 1, j] * inverse[j]
         for j in range(n_fitted):
-            scaled[i, j] = means[i, j] * roots[j]
-    sums = np.dot(scaled, scaled.T)
-    for i in range(k + 1):
-        for j in range(n_between, i + 1):
-            sums[i, j] += within[i - n_between, j - n_between]
-        sums[i, i] += penalties[i] if i < k else 0.0
+            scaled[i, j] = mean[j] * roots[j]
+        for j in range(n_fitted if t >= 0 else 0):
+            plain[t, j] = mean[j] * plain_roots[j]
+    sums, of_means = np.dot(scaled, scaled.T), np.dot(plain, plain.T)
+    for t in range(len(plain)):
+        for u in range(t + 1):
+            sums[n_between + t, n_between + u] += products[t + 1, u + 1] - of_means[t, u]
+    for i in range(k):
+        sums[i, i] += penalties[i]
     cholesky(sums, factor)
     sd = max(factor[k, k] / math.sqrt(chi_square), 1e-8)
 
-    slopes, kept = np.empty((2, k)), np.empty((2, k - n_between))
-    effects, residuals = np.zeros((2, len(counts))), np.zeros((2, len(counts)))
+    # For the estimate and for the draw: the slopes between clusters, then those of a residual.
+    slopes, kept = np.zeros((4, k + 1)), np.empty((2, k - n_between))
     for s in range(2):
+        own = slopes[s, :k]
         for i in range(k):
-            slopes[s, i] = factor[k, i] + s * sd * normals[i]
-        solve_transposed(factor, slopes[s])
-        for i in range(k + 1):
-            slope = slopes[s, i] if i < k else -1.0
-            for j in range(len(counts)):
-                residuals[s, j] -= slope * means[i, j]
-            for j in range(len(counts) if i < n_between else 0):
-                effects[s, j] += slope * means[i, j]
-            if n_between <= i < k:
-                kept[s, i - n_between] = slope
+            own[i] = factor[k, i] + s * sd * normals[i]
+        solve_transposed(factor, own)
+        for i in range(k):
+            slopes[2 + s, i] = -own[i]
+        for i in range(n_between, k):
+            kept[s, i - n_between], own[i] = own[i], 0.0
+        slopes[2 + s, k] = 1.0
+    both = np.dot(slopes, means)
+    effects, residuals = both[:2], both[2:]
     ratio = _draw_ratio(ratio, counts[:n_fitted], residuals[1], sd, uniforms)
     for j in range(len(counts)):
         variance = ratio / (1 + counts[j] * ratio)

@@ -13,8 +13,14 @@ import numpy as np
 
 from mlmissing.plugin import Bools, Floats, Ints, cholesky, kernel, subkernel
 from mlmissing_plugins.chained.linear import solve_transposed
-from mlmissing_plugins.chained.logit import MOST_STEPS, LogitEquation, LogitModel, draw_slopes
-from mlmissing_plugins.chained.matrix import Layout, Matrix, predict
+from mlmissing_plugins.chained.logit import (
+    MOST_STEPS,
+    LogitEquation,
+    LogitModel,
+    draw_slopes,
+    gathered,
+)
+from mlmissing_plugins.chained.matrix import Layout, Matrix, Singles, predict
 from mlmissing_plugins.chained.means import ClusteredMatrix
 
 PRIOR_SD = 3.0
@@ -31,8 +37,10 @@ class MixedLogitModel(LogitModel):
     n_between: int
     seen_rows: Ints
     seen_levels: Ints
-    """The members of clusters that observe the column, and where each is among `levels`."""
+    seen_weights: Floats
+    """The members of clusters that observe the column, their places in `levels`, and weights."""
     n_clusters: int
+    refit_every: int
     is_mixed = True
 
     @property
@@ -51,19 +59,22 @@ class Split(NamedTuple):
 
     rows: Ints
     events: Bools
+    weights: Floats
 
 
 class MixedLogitEquation(LogitEquation):
     """It also keeps each split's z."""
 
     model: MixedLogitModel
+    n_draws = 0
 
     def __init__(self, model: MixedLogitModel, layout: Layout) -> None:
         super().__init__(model, layout)
         self.z, self.seen = np.zeros((len(model.splits), model.n_clusters)), []
         for first, middle, stop in model.splits:
             inside = (first <= model.seen_levels) & (model.seen_levels < stop)
-            self.seen.append(Split(model.seen_rows[inside], model.seen_levels[inside] < middle))
+            events = model.seen_levels[inside] < middle
+            self.seen.append(Split(model.seen_rows[inside], events, model.seen_weights[inside]))
 
     def __copy__(self) -> Self:
         other = super().__copy__()
@@ -72,38 +83,50 @@ class MixedLogitEquation(LogitEquation):
 
     def draw(self, matrix: Matrix, rng: np.random.Generator) -> Floats:
         assert isinstance(matrix, ClusteredMatrix)
-        model, of_row, k = self.model, matrix.members.of_row, self.model.n_between
-        design = np.empty((len(self.places) + 1, len(self.rows)), np.float32)
-        for place, row in zip(self.places, design, strict=False):
-            matrix.values[place].take(self.rows, out=row, mode="clip")
-        between, levels = matrix.means[self.places[:k]], np.zeros(len(model.target.holes), np.int64)
-        for s, (rows, events) in enumerate(self.seen):
-            first, middle, stop = self.starts[model.splits[s]]
-            z, clusters = self.z[s], of_row[self.rows[first:stop]]
-            design[-1, first:stop] = z[clusters]
-            fit = model.penalties[s], self.slopes[s], self.factors[s]
-            normals = rng.standard_normal(len(design) + 1)
-            slopes = draw_slopes(design, self.weights, first, middle, stop, *fit, normals)
-
-            intercepts, sd = slopes[:k] @ between + slopes[-1] * z, FIRST_SD
-            if z.any():
-                is_seen = np.bincount(clusters, minlength=len(z)) > 0
-                chi_square = rng.chisquare(max(np.count_nonzero(is_seen) - 1, 1))
-                noise = rng.standard_normal(k), chi_square, rng.random()
-                sd = _draw_between(intercepts, between, is_seen, fit[0], slopes, *noise)
-            expected, within = slopes[:k] @ between, (matrix.values, self.places[k:], slopes[k:-1])
-            noise = rng.logistic(size=len(z)), rng.random(len(z))
-            offsets = predict(*within, rows)
-            _draw_intercepts(intercepts, expected, sd, offsets, events, of_row[rows], *noise)
-            z[:] = (intercepts - expected) / sd
-            self.slopes[s, -1] = abs(self.slopes[s, -1])
-
+        model, places = self.model, self.places[self.model.n_between :]
+        if self.n_draws < model.refit_every or self.n_draws % model.refit_every == 0:
+            design = gathered(matrix.values, np.append(self.places, 0), self.rows)  # z comes last.
+            self.drawn = [self._draw_split(s, matrix, design, rng) for s in range(len(self.seen))]
+        self.n_draws += 1
+        levels = np.zeros(len(model.target.holes), np.int64)
+        for (first, middle, _), (slopes, intercepts) in zip(model.splits, self.drawn, strict=True):
             # A hole is held at the first level of the set that it has reached.
-            waiting = np.flatnonzero(levels == model.splits[s, 0])
+            waiting = np.flatnonzero(levels == first)
             holes = model.target.holes[waiting]
-            logits = predict(*within, holes) + intercepts[of_row[holes]]
-            levels[waiting[rng.logistic(size=len(holes)) > logits]] = model.splits[s, 1]
+            logits = predict(matrix.values, places, slopes, holes)
+            logits += intercepts[matrix.members.of_row[holes]]
+            levels[waiting[rng.logistic(size=len(holes)) > logits]] = middle
         return model.levels.take(levels)
+
+    def _draw_split(
+        self, s: int, matrix: ClusteredMatrix, design: Singles, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """One split's slopes within clusters, and each cluster's intercept."""
+        model, k, z, seen = self.model, self.model.n_between, self.z[s], self.seen[s]
+        first, middle, stop = self.starts[model.splits[s]]
+        clusters = matrix.members.of_row[self.rows[first:stop]]
+        design[-1, first:stop] = z[clusters]
+        fit = model.penalties[s], self.slopes[s], self.factors[s]
+        normals = rng.standard_normal(len(design) + 1)
+        slopes = draw_slopes(design, self.weights, first, middle, stop, *fit, normals)
+        self.slopes[s, -1] = abs(self.slopes[s, -1])  # The next z goes with a positive τ.
+
+        between = matrix.means[self.places[:k]]
+        intercepts, sd = slopes[:k] @ between + slopes[-1] * z, FIRST_SD
+        if z.any():
+            is_seen = np.bincount(clusters, minlength=len(z)) > 0
+            chi_square = rng.chisquare(max(np.count_nonzero(is_seen) - 1, 1))
+            noise = rng.standard_normal(k), chi_square, rng.random()
+            sd = _draw_between(intercepts, between, is_seen, model.penalties[s], slopes, *noise)
+
+        expected = slopes[:k] @ between
+        offsets = predict(matrix.values, self.places[k:], slopes[k:-1], seen.rows)
+        rows = offsets, seen.events, seen.weights, matrix.members.of_row[seen.rows]
+        _draw_intercepts(
+            intercepts, expected, sd, *rows, rng.logistic(size=len(z)), rng.random(len(z))
+        )
+        z[:] = (intercepts - expected) / sd
+        return slopes[k:-1], intercepts
 
 
 @kernel
@@ -148,6 +171,7 @@ def _draw_intercepts(
     sd: float,
     offsets: Floats,
     events: Bools,
+    weights: Floats,
     clusters: Ints,
     logistics: Floats,
     uniforms: Floats,
@@ -157,7 +181,7 @@ def _draw_intercepts(
     odds, n_events = np.empty(len(offsets)), np.zeros(n)
     for i in range(len(offsets)):
         odds[i] = math.exp(min(max(offsets[i], -40.0), 40.0))
-        n_events[clusters[i]] += events[i]
+        n_events[clusters[i]] += weights[i] * events[i]
     modes, factors, slope, curvature = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
     for j in range(n):
         modes[j] = expected[j]
@@ -168,8 +192,8 @@ def _draw_intercepts(
         for i in range(len(odds)):
             j = np.uint64(clusters[i])
             chance = 1 - 1 / (1 + odds[i] * factors[j])
-            slope[j] -= chance
-            curvature[j] += chance * (1 - chance)
+            slope[j] -= weights[i] * chance
+            curvature[j] += weights[i] * chance * (1 - chance)
         largest = 0.0
         for j in range(n):
             modes[j] += min(max(slope[j] / curvature[j], -1.5), 1.5)
@@ -177,19 +201,22 @@ def _draw_intercepts(
         if largest < 0.5:
             break
 
-    proposed, gains, ratios = np.empty(n), np.empty(n), np.empty(n)
+    proposed, gains, ratios = np.empty(n), np.empty(n), np.ones(n)
+    old_odds, new_odds = np.empty(n), np.empty(n)
     for j in range(n):
         scale, now = LOGISTIC_SCALE / math.sqrt(curvature[j]), intercepts[j]
         new = proposed[j] = modes[j] + scale * logistics[j]
         gains[j] = n_events[j] * (new - now) + _log_logistic((now - modes[j]) / scale)
         gains[j] += ((now - expected[j]) ** 2 - (new - expected[j]) ** 2) / (2 * sd**2)
         gains[j] -= _log_logistic(logistics[j])
-        factors[j], slope[j], ratios[j] = math.exp(min(now, 40.0)), math.exp(min(new, 40.0)), 1.0
+        old_odds[j], new_odds[j] = math.exp(min(now, 40.0)), math.exp(min(new, 40.0))
     for i in range(len(odds)):
         j = np.uint64(clusters[i])
-        ratios[j] *= (1 + odds[i] * factors[j]) / (1 + odds[i] * slope[j])
-        if not 1e-100 < ratios[j] < 1e100:
-            gains[j], ratios[j] = gains[j] + math.log(ratios[j]), 1.0
+        ratio = (1 + odds[i] * old_odds[j]) / (1 + odds[i] * new_odds[j])
+        if weights[i] == 1 and 1e-100 < ratios[j] < 1e100:  # Multiplying saves a logarithm.
+            ratios[j] *= ratio
+        else:
+            gains[j] += weights[i] * math.log(ratio)
     for j in range(n):
         if math.log(uniforms[j]) < gains[j] + math.log(ratios[j]):
             intercepts[j] = proposed[j]

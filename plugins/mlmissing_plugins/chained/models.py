@@ -63,7 +63,7 @@ class RidgeFit:
 
 
 def _linear_model(pilot: Pilot, target: Target, name: str | None, is_rough: bool) -> Model:
-    treatment, rows = target.treatment, thinned(target.rows)
+    treatment, rows = target.treatment, pilot.rows(target, is_rough)
     name = name or ("normal" if treatment.textbook else None)
     scales = pilot.terms.shaped(target.column, LINEAR) or pilot.terms.of_column[target.column][:]
     if name != "normal" and not treatment.scale:
@@ -103,17 +103,16 @@ def _linear_model(pilot: Pilot, target: Target, name: str | None, is_rough: bool
         scores = {"scores": driver.in_rows, "wanted_scores": driver.in_holes}
         matching = matching._replace(pool=DRIVEN_DONORS, **scores)  # type: ignore[arg-type]
     model = LinearModel(target, [0, *fit.terms], scale, np.append(0, fit.penalties), df, matching)
-    if nesting:  # Weights would distort the variance between clusters.
-        return nesting.linear(model, best)
-    if driver is None:
-        return model
-    weights = driver.weights(len(rows) / len(model.terms))
-    df = float(max(df - len(weights) + weights.sum(), 2))
-    return replace(model, df=df, root_weights=np.sqrt(weights))
+    if driver:
+        weights = driver.weights(len(rows) / len(model.terms), nesting and nesting.of_row)
+        df = float(max(df - len(weights) + weights.sum(), 2))
+        if not (nesting and np.allclose(weights, 1)):  # The driver may be a cluster's own.
+            model = replace(model, df=df, root_weights=np.sqrt(weights))
+    return nesting.linear(model, best) if nesting else model
 
 
 def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
-    rows = thinned(target.rows)
+    rows = pilot.rows(target, is_rough)
     levels, counts = np.unique(target.known, return_counts=True)
     dummies = 1.0 * (pilot.data.numbers[rows, target.column] == levels[:, None])
     centred = dummies - dummies.mean(axis=1, keepdims=True)
@@ -136,8 +135,8 @@ def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
     least = np.array([LOGIT_PRIOR_SD[pilot.terms.all[t].role] for t in terms]) ** -2
     penalties = np.maximum(least, linear[np.isfinite(linear)] * shares * (1 - shares))
     weights = np.ones(len(target.rows))
-    if chosen.driver and not nesting:
-        weights = chosen.driver.weights(n_effective / (1 + len(terms)))
+    if chosen.driver:
+        weights = chosen.driver.weights(n_effective / (1 + len(terms)), nesting and nesting.of_row)
     with_constant = np.pad(penalties, [(0, 0), (1, 0)])
     model = LogitModel(target, [0, *terms], levels[order], splits, with_constant, weights)
     return nesting.logit(model, shares * (1 - shares)) if nesting else model

@@ -23,7 +23,9 @@ LEVEL = 0.003
 NEGLIGIBLE = 0.1
 """In standard errors. Leaving out a term biases its own estimate by about its t statistic times
 the share of holes, and a term is not worth having for less than this."""
-ENOUGH_ROWS, MOST_ROWS = 600, 20_000
+ENOUGH_ROWS, ROUGH_ROWS, MOST_ROWS = 600, 1200, 20_000
+CACHED = 20_000
+"""So many numbers are gathered at a time, since larger copies leave the processor's cache."""
 
 
 class Selection(NamedTuple):
@@ -52,13 +54,19 @@ class Pilot:
         """Terms × rows, centred."""
         own = [self.terms.all[t] for t in terms]
         plain = [0 if term.shape == PRODUCT else t for t, term in zip(terms, own, strict=True)]
-        design = self.values[plain].take(rows, axis=1).astype(np.float64)
+        design, step = np.empty((len(terms), len(rows))), CACHED // self.values.shape[1] + 1
+        for k in range(0, len(terms), step):
+            design[k : k + step] = self.values[plain[k : k + step]].take(rows, axis=1)
         for k, term in enumerate(own):
             if term.shape == PRODUCT:
                 factors = self.values[[term.first, term.second]].take(rows, axis=1)
                 design[k] = factors.clip(-FURTHEST_FACTOR, FURTHEST_FACTOR).prod(axis=0)
         design -= design.mean(axis=1, keepdims=True)
         return design
+
+    def rows(self, target: Target, is_rough: bool) -> Ints:
+        """Those that a model is chosen on. A rough one at two levels makes do with few."""
+        return thinned(target.rows, ROUGH_ROWS if is_rough and self.data.clusters else MOST_ROWS)
 
     def main_terms(self, target: Target) -> Selection:
         """Each predictor as it is; or if there are too many, the strongest."""
@@ -170,14 +178,14 @@ class Pilot:
         return design @ design.T
 
 
-def thinned(rows: Ints) -> Ints:
+def thinned(rows: Ints, most: int = MOST_ROWS) -> Ints:
     """Some of the rows, if they are many more than the choice of a model needs."""
-    return rows[:: len(rows) // MOST_ROWS + 1]
+    return rows[:: len(rows) // most + 1]
 
 
 def least_statistic(target: Target) -> float:
     """The chi-square below which leaving something out of this column's model is negligible."""
-    if not np.array_equal(target.holes[:1], np.intersect1d(target.holes[:1], target.other_rows)):
+    if target.holes[0] not in target.other_rows:
         return 0.0  # The holes are censored or in new rows, and so have no share of the others.
     share = len(target.holes) / (len(target.holes) + len(target.known))
     return (NEGLIGIBLE / share) ** 2 * min(1, MOST_ROWS / len(target.rows))

@@ -16,6 +16,7 @@ from mlmissing_plugins.chained.selection import MOST_WEAK, Pilot
 from mlmissing_plugins.chained.target import Target
 from mlmissing_plugins.chained.terms import Role
 
+FEW_HOLES, REFIT_EVERY = 0.02, 3
 LOGIT_PENALTY = 0.25
 EFFECTS_SEED = 5_204_918_377
 
@@ -44,6 +45,11 @@ class Nesting:
         effects -= effects[clusters.of_row[rows]].mean(axis=0)
         return cls(pilot, target, rows, outcomes, effects.T)
 
+    @property
+    def of_row(self) -> Ints:
+        """The cluster of each of the target's rows."""
+        return self._members.of_row[self.target.rows]
+
     def at(self, rows: Ints) -> Floats:
         """Outcomes × rows: the effects of these rows' clusters."""
         return self.effects[:, self._members.of_row[rows]]
@@ -54,9 +60,18 @@ class Nesting:
         data, members = self.pilot.data, self._members
         holes = data.missing[self.target.column]
         new = holes[(holes >= data.n_fitted) & members.is_member[holes]]
-        fields = vars(model) | {"terms": terms, "penalties": penalties[0]}
-        absent, n_clusters = np.append(self.target.other_rows, new), len(members.sizes)
-        return MixedLinearModel(**fields, n_between=n_between, absent=absent, n_clusters=n_clusters)
+        by_cluster, order = None, self.of_row.argsort(kind="stable")
+        if len(model.root_weights):
+            starts = self.of_row[order].searchsorted(np.arange(members.n_fitted + 1))
+            by_cluster = self.target.rows[order], model.root_weights[order], starts
+        return MixedLinearModel(
+            **vars(model) | {"terms": terms, "penalties": penalties[0]},
+            n_between=n_between,
+            absent=np.append(self.target.other_rows, new),
+            by_cluster=by_cluster,
+            n_clusters=len(members.sizes),
+            refit_every=self._refit_every,
+        )
 
     def logit(self, model: LogitModel, variances: Floats) -> MixedLogitModel:
         """`variances` are each split's p(1 − p), which turns a linear penalty into a logit's."""
@@ -65,13 +80,16 @@ class Nesting:
         penalties = np.pad(penalties, [(0, 0), (0, 1)], constant_values=PRIOR_SD**-2)
         cells, members = self.pilot.data.numbers[:, self.target.column], self._members
         rows = np.flatnonzero(members.is_member & np.isin(cells, model.levels))
-        order = model.levels.argsort()
+        order, weights = model.levels.argsort(), np.ones(len(cells))
+        weights[self.target.rows] = model.weights
         return MixedLogitModel(
             **vars(model) | {"terms": terms, "penalties": penalties},
             n_between=k,
             seen_rows=rows,
             seen_levels=order[model.levels.searchsorted(cells[rows], sorter=order)],
+            seen_weights=weights[rows],
             n_clusters=len(members.sizes),
+            refit_every=self._refit_every,
         )
 
     def _terms(
@@ -113,6 +131,17 @@ class Nesting:
         between *= np.clip(variance * len(counts) / (left + 1e-12), 1e-4, counts.mean())
         found = np.hstack([np.tile(np.append(0, between), (len(kept), 1)), kept])
         return [0, *compress(strong + weak, is_kept), *within], found, 1 + len(between)
+
+    @property
+    def _refit_every(self) -> int:
+        """A few holes in well-observed clusters hardly feel the parameters, so those can wait."""
+        target, members = self.target, self._members
+        n_seen = np.bincount(self.of_row, minlength=len(members.sizes))[
+            members.of_row[target.holes]
+        ]
+        has_few = len(target.other_rows) <= FEW_HOLES * len(target.rows) and not target.is_censored
+        is_fitted = target.holes[0] < self.pilot.data.n_fitted
+        return REFIT_EVERY if has_few and is_fitted and np.mean(1 / (1 + n_seen)) < 0.2 else 1
 
     @property
     def _members(self) -> Members:
