@@ -1,17 +1,20 @@
 """`mm.estimate` on imputations: fit each one, and pool."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from mlmissing.api.inputs import Request
-from mlmissing.data.frames import Names, find_columns, select
+from mlmissing.data.design import SamplingDesign
+from mlmissing.data.frames import Names, find_column, select
 from mlmissing.display.progress import progress
 from mlmissing.errors import located
+from mlmissing.imputation import checks
 from mlmissing.imputation.result import Imputations
 from mlmissing.inference.pooling import Pooled, pool
-from mlmissing.inference.pooling.rules import require_several
 from mlmissing.inference.pooling.structural import pool_models
 from mlmissing.notes import option
 from mlmissing.results.estimate import Estimate
@@ -20,25 +23,50 @@ from mlmissing.sem.result import ModelEstimate
 
 def estimate_pooled(
     imputations: Imputations,
-    fit: Callable[[pd.DataFrame], Estimate],
+    fit: Callable[..., Estimate],
     request: Request,
     columns: Names,
     exclude: Names,
     force: bool,
 ) -> Pooled:
-    chosen = select(imputations.data, columns, exclude)
-    group = find_columns(imputations.data, request.group, option("group"))
-    unmodelled = imputations.unmodelled if columns is None else []
-    everything: list[Hashable] = [name for name in chosen if name not in [*unmodelled, *group]]
-    used = [*(request.variables(chosen) or everything), *group]
-    completed = imputations.for_analysis(used, group=next(iter(group), None), force=force)
-    require_several(len(completed))
+    data = imputations.data
+    chosen, group = (
+        select(data, columns, exclude),
+        find_column(data, request.group, option("group")),
+    )
+    groups = [] if group is None else [group]
+    apart = [*imputations.unmodelled, *imputations.design_columns(request.design)]
+    apart = [*apart * (columns is None), *groups]
+    variables = request.variables(chosen) or [name for name in chosen if name not in apart]
+    used = [*variables, *groups]
+    completed, designs, facts, notes = imputations.prepare(used, request.design, force, used)
+    if not force:
+        checks.require_model(imputations.record, used, group)
+    needed = list(dict.fromkeys([*used, *designs[0].names.columns]))
     frames, fits = [], []
-    for number, frame in enumerate(progress(completed, "Fitting"), 1):
-        frames.append(frame[used])
-        with located(f"In imputation {number}: "):
-            fits.append(fit(frames[-1]))
-    if not isinstance(fits[0], ModelEstimate):
-        return pool(fits)
-    stacked = fit(pd.concat(frames, ignore_index=True))
-    return pool_models(cast(list[ModelEstimate], fits), cast(ModelEstimate, stacked))
+    for number, frame in enumerate(progress(completed, "Fitting")):
+        frames.append(frame[needed])
+        with located(f"In imputation {number + 1}: "):
+            fits.append(fit(frames[-1], request=replace(request, sampling=designs[number])))
+    df = min(design.df for design in designs)
+    if isinstance(fits[0], ModelEstimate):
+        whole = replace(request, sampling=_stacked(designs))
+        stacked = fit(pd.concat(frames, ignore_index=True), request=whole)
+        pooled: Pooled = pool_models(
+            cast(list[ModelEstimate], fits), cast(ModelEstimate, stacked), df
+        )
+    else:
+        pooled = pool(fits, df_complete=None if designs[0].is_simple else df)
+    return pooled.annotated(facts=designs[0].settings | facts, notes=[*designs[0].notes, *notes])
+
+
+def _stacked(designs: list[SamplingDesign]) -> SamplingDesign:
+    """The design of all the imputations as one table, in which each has clusters of its own."""
+    whole = designs[0]
+    if whole.weights is not None:
+        whole = replace(whole, weights=np.concatenate([each.weights for each in designs]))
+    if whole.clusters is not None:
+        clusters = [np.asarray(d.clusters) + k * len(whole.strata) for k, d in enumerate(designs)]
+        strata = np.tile(whole.strata, len(designs))
+        whole = replace(whole, clusters=np.concatenate(clusters), strata=strata)
+    return whole

@@ -21,6 +21,7 @@ COMMANDS = (
     "estimate",
     "impute",
     "check",
+    "table",
     "pool",
     "compare",
     "plugins",

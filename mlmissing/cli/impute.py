@@ -1,12 +1,14 @@
 """`mlmissing impute`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 import mlmissing as mm
+from mlmissing.cli.imputed import time_flag
 from mlmissing.cli.shared import (
     check_output,
     chooses_columns,
@@ -18,6 +20,12 @@ from mlmissing.cli.shared import (
     runs_a_method,
     show,
     source_file,
+    takes_a_design,
+)
+
+NO_RECORD = (
+    "A table on stdout has no record of how it was imputed, so analyses of it cannot be checked. "
+    "Write it with -o to keep the record."
 )
 
 
@@ -27,6 +35,8 @@ from mlmissing.cli.shared import (
 @count_flag
 @click.option("--formula", help="The analysis to come, if it has products or powers.")
 @click.option("--by", metavar="COLUMN", help="Impute within each of its groups.")
+@takes_a_design
+@time_flag
 @chooses_columns
 @output_flag
 @json_flag
@@ -41,7 +51,8 @@ def impute(
     """Fill the holes, and write the completed table.
 
     One imputation is written as the table itself. Several are stacked in mice's long layout, for
-    `mlmissing pool` or R. Without -o the table goes to stdout as CSV, and the summary to stderr.
+    `mlmissing pool` or R, with a record of how they were made: in the file, or for a text file
+    beside it. Without -o the table goes to stdout as CSV, and the summary to stderr.
 
     \b
     Options for any method, through --set:
@@ -55,9 +66,13 @@ def impute(
 
     check_output(output)
     imputations = mm.impute(data, method, **keywords(settings, **flags))
-    table = imputations.to_long() if len(imputations) > 1 else imputations[0]
+    is_single = len(imputations) == 1
+    table = imputations.with_record(imputations[0]) if is_single else imputations.to_long()
     if output:
         mm.write(table, output, source=source_file())
     else:
         write_csv(table, sys.stdout)
-    show(imputations.summary(), as_json, aside=output is None)
+    summary = imputations.summary()
+    if not (output or is_single):
+        summary = replace(summary, notes=[*summary.notes, NO_RECORD])
+    show(summary, as_json, aside=output is None)

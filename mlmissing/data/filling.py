@@ -1,14 +1,14 @@
 """Put imputed numbers back into the user's table, in its own dtypes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.arrays import Floats, Ints
+from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.columns import Column, is_number, read_column
 
 
@@ -20,6 +20,25 @@ class Filled:
     rows: Ints
     values: Floats
     """Imputations × rows: numbers, or a category's positions in its levels. NaN stays a hole."""
+
+    @classmethod
+    def of(cls, name: Hashable, rows: Ints, cells: Sequence["pd.Series[Any]"]) -> "Filled":
+        """From each imputation's cells in these rows."""
+        joined = pd.concat(cells)
+        if is_number(joined.dtype):
+            column, numbers = Column(name), joined.to_numpy(np.float64, na_value=np.nan)
+        else:
+            codes, levels = joined.factorize()
+            column, numbers = Column(name, tuple(levels)), np.where(codes < 0, np.nan, codes)
+        return cls(column, rows, numbers.reshape(len(cells), -1))
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(np.isnan(self.values).all())
+
+    def only_in(self, kept: Bools) -> "Filled":
+        """Without the cells of the rows that are not `kept`, which is imputations × all rows."""
+        return replace(self, values=np.where(kept[:, self.rows], self.values, np.nan))
 
     def cells(self, given: "pd.Series[Any]", imputation: int) -> Any:
         """The column's array, completed."""
@@ -73,21 +92,24 @@ def completed_frame(frame: pd.DataFrame, filled: Sequence[Filled], imputation: i
     return result
 
 
+def as_read(frame: pd.DataFrame, filled: Sequence[Filled]) -> pd.DataFrame:
+    """The incomplete table in its imputations' dtypes: text may hold numbers, or blank holes."""
+    texts = [each for each in filled if not is_number(frame[each.column.name].dtype)]
+    result = completed_frame(frame, texts, 0)
+    for each in texts:
+        is_hole = np.isin(np.arange(len(frame)), each.rows)
+        result[each.column.name] = result[each.column.name].mask(is_hole)
+    return result
+
+
 def cells_that_differ(incomplete: pd.DataFrame, completed: Sequence[pd.DataFrame]) -> list[Filled]:
-    """The imputed cells of finished tables whose columns have one dtype throughout."""
+    """The imputed cells of finished tables, which may each lack some of the rows."""
     filled = []
     for name, given in incomplete.items():
-        if not len(rows := np.flatnonzero(given.isna())):
-            continue
-        cells = pd.concat([frame[name].iloc[rows] for frame in completed])
-        if is_number(cells.dtype):
-            column, numbers = Column(name), cells.to_numpy(np.float64, na_value=np.nan)
-        else:
-            codes, levels = cells.factorize()
-            column, numbers = Column(name, tuple(levels)), np.where(codes < 0, np.nan, codes)
-        if not np.isnan(numbers).all():
-            filled.append(Filled(column, rows, numbers.reshape(len(completed), -1)))
-    return filled
+        if len(rows := np.flatnonzero(given.isna())):
+            labels = incomplete.index[rows]
+            filled.append(Filled.of(name, rows, [each[name].reindex(labels) for each in completed]))
+    return [each for each in filled if not each.is_empty]
 
 
 def _with_levels(given: "pd.Series[Any]", levels: tuple[Any, ...]) -> Any:

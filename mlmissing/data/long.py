@@ -1,14 +1,17 @@
 """Imputations as one table, in mice's long layout."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.arrays import Bools
+from mlmissing.arrays import Bools, Ints
 from mlmissing.data.frames import check_distinct
 from mlmissing.errors import DataError, counted, listing
+
+RECORD = "mlmissing.record"
+"""Where a table's `attrs` hold the record of its imputations, as JSON."""
 
 # Stata and SPSS allow no leading dot, and have names of their own. The first that is present wins.
 _SPELLINGS = {
@@ -51,33 +54,45 @@ def to_long(incomplete: pd.DataFrame, completed: Iterable[pd.DataFrame]) -> pd.D
     return pd.concat([pd.DataFrame(keys), long], axis=1)
 
 
-def from_long(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
+def from_long(
+    frame: pd.DataFrame, *, may_lack_rows: bool = False, added: Collection[Hashable] = ()
+) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     """Split a long table into the incomplete data and its imputations, indexed by `.id`.
 
-    Rows are matched by `.id`, or by their order if there is none. Without `.imp` 0, the cells
-    that differ between imputations are taken to be the missing ones.
+    Rows are matched by `.id`, or by their order if there is none. Where a row has no `.imp` 0,
+    and in the columns `added` after imputing, the cells that differ are taken to be missing.
     """
     check_distinct(frame.columns)
     counter, key = _key_columns(frame)
     numbers = _imputation_numbers(frame[counter])
+    if not numbers.any():
+        raise DataError(f"The table holds no imputations: no row has {counter!r} above 0.")
     if key is not None and not _identifies_rows(frame[key], numbers):
         key = None
     # Stata marks the incomplete rows in a column of its own, which is no part of the data.
     data = frame.drop(columns=[counter, key, "_mi_miss"], errors="ignore")
-    if key is not None:
-        data.index = pd.Index(frame[key]).rename(None)
-    blocks = {int(number): data[numbers == number] for number in np.unique(numbers)}
-    if not any(blocks):
-        raise DataError(f"The table holds no imputations: no row has {counter!r} above 0.")
-    first = min(blocks)
-    blocks = {n: _matched(block, n, blocks[first], first, key) for n, block in blocks.items()}
-    if first:
-        completed = list(blocks.values())
-        return _shared_cells(completed), completed
-    incomplete = blocks.pop(0)
-    for number, block in blocks.items():
-        _require_same_observed(incomplete, block, number)
-    return incomplete, list(blocks.values())
+    labels = pd.Series(numbers).groupby(numbers).cumcount() if key is None else frame[key]
+    data.index = pd.Index(labels).rename(None)
+    lines = {int(number): np.flatnonzero(numbers == number) for number in np.unique(numbers)}
+    if key is None or not may_lack_rows:
+        _require_every_row(data.index, lines, key)
+
+    in_order = np.concatenate(list(lines.values()))
+    first = data.iloc[in_order[~data.index[in_order].duplicated()]]
+    is_observed = np.outer(np.arange(len(first)) < len(lines.pop(0, ())), ~data.columns.isin(added))
+    completed, imputed = [], np.zeros(first.shape, dtype=bool)
+    for number, own in lines.items():
+        rows = first.index.get_indexer(data.index[own])
+        block, rows = data.iloc[own[rows.argsort()]], np.sort(rows)
+        before = first if len(rows) == len(first) else first.iloc[rows]
+        changed = _differs(before, block)
+        _require_same_observed(changed & is_observed[rows], before, block, number)
+        imputed[rows] |= changed
+        completed.append(block)
+    if imputed.any():
+        truths = first.columns[imputed.any(axis=0) & (first.dtypes == np.bool_)]
+        first = first.astype(dict.fromkeys(truths, "boolean")).mask(imputed)
+    return first, completed
 
 
 def is_long(frame: pd.DataFrame) -> bool:
@@ -125,26 +140,21 @@ def _identifies_rows(key: "pd.Series[Any]", numbers: Any) -> bool:
     )
 
 
-def _matched(
-    block: pd.DataFrame, number: int, model: pd.DataFrame, first: int, key: Hashable | None
-) -> pd.DataFrame:
-    """The block's rows in the order of the first block's."""
-    if len(block) != len(model):
-        raise DataError(
-            f"Imputation {number} has {counted(len(block), 'row')}, but imputation {first} has "
-            f"{len(model):,}. Each must hold every row (in Stata, the flong style)."
-        )
-    if key is None:
-        return block.reset_index(drop=True)
-    if block.index.equals(model.index):
-        return block
-    order = block.index.get_indexer(model.index)
-    if (order < 0).any():
-        raise DataError(
-            f"Imputation {number} has no row with {key!r} {listing(model.index[order < 0], 4)}, "
-            f"which imputation {first} has. If {key!r} only numbers the lines, drop that column."
-        )
-    return block.iloc[order]
+def _require_every_row(labels: "pd.Index[Any]", lines: Mapping[int, Ints], key: Hashable) -> None:
+    (first, model), *others = lines.items()
+    for number, own in others:
+        if len(own) != len(model):
+            raise DataError(
+                f"Imputation {number} has {counted(len(own), 'row')}, but imputation {first} has "
+                f"{len(model):,}. Each must hold every row (in Stata, the flong style). To choose "
+                "rows by an imputed column, open the whole table and use `query`. A subset that "
+                "was saved after that can be opened only with its record."
+            )
+        if len(lacking := labels[model].difference(labels[own], sort=False)):
+            raise DataError(
+                f"Imputation {number} has no row with {key!r} {listing(lacking, 4)}, which "
+                f"imputation {first} has. If {key!r} only numbers the lines, drop that column."
+            )
 
 
 def _differs(one: pd.DataFrame, other: pd.DataFrame) -> Bools:
@@ -153,21 +163,16 @@ def _differs(one: pd.DataFrame, other: pd.DataFrame) -> Bools:
     return np.asarray(one.notna().to_numpy() & ~same)
 
 
-def _shared_cells(completed: list[pd.DataFrame]) -> pd.DataFrame:
-    imputed = np.zeros(completed[0].shape, dtype=bool)
-    for other in completed[1:]:
-        imputed |= _differs(completed[0], other)
-    return completed[0].mask(imputed)
-
-
-def _require_same_observed(incomplete: pd.DataFrame, block: pd.DataFrame, number: int) -> None:
-    changed = _differs(incomplete, block)
+def _require_same_observed(
+    changed: Bools, incomplete: pd.DataFrame, block: pd.DataFrame, number: int
+) -> None:
     if changed.any():
         row, column = np.argwhere(changed)[0]
         raise DataError(
             f"Imputation {number} changes {counted(int(changed.sum()), 'observed value')}: "
             f"{incomplete.columns[column]!r} in row {incomplete.index[row]} is "
             f"{incomplete.iat[row, column]!s} in the incomplete data but "
-            f"{block.iat[row, column]!s} there. The rows may be mismatched, or the column may be "
-            "one of line numbers."
+            f"{block.iat[row, column]!s} there. If the column was calculated from imputed ones, "
+            "blank it in imputation 0, or drop it and calculate it with `assign`. Otherwise the "
+            "rows may be mismatched, or the column may be one of line numbers."
         )

@@ -1,7 +1,7 @@
-"""How a set of imputations was made. Those that are read from a file have no origin."""
+"""The fitted models behind a set of imputations. A file keeps only their record."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlmissing.data.na_values import NamedValues
 from mlmissing.data.table import numbers_like
 from mlmissing.imputation.encoder import Observed
 from mlmissing.imputation.plan import GroupKey, Plan
+from mlmissing.imputation.record import Record, Role, Unrelated
 from mlmissing.options import Seed, seed_sequence
 
 
@@ -31,6 +32,56 @@ class Origin:
     @property
     def draws(self) -> bool:
         return all(model.fitted.fillers[0].draws for model in self.plan.groups.values())
+
+    def record(self, columns: Collection[Hashable], imputed: Collection[Hashable]) -> Record:
+        """The plain account of these imputations of a table with these columns."""
+        plan, design, seed = self.plan, self.plan.design, self.seed.entropy
+        roles = self._roles()
+        absent = Role("not modelled", "left out")
+        gaps = (
+            Unrelated(str(a), str(b), gap.reason, gap.level is not None)
+            for a, b, gap in plan.gaps()
+        )
+        parts = {"weights": design.weights, "cluster": design.cluster, "strata": design.strata}
+        parts["time"] = plan.time
+        named: dict[str, Any] = {k: str(name) for k, name in parts.items() if name is not None}
+        return Record(
+            plan.m,
+            self.method,
+            seed if isinstance(seed, int) else None,
+            self.draws,
+            {str(n): replace(roles.get(n, absent), is_imputed=n in imputed) for n in columns},
+            formula=plan.formula.text if plan.formula else None,
+            is_redrawn=any(model.encoder.terms for model in plan.groups.values()),
+            by=list(map(str, plan.by)),
+            gaps=list(dict.fromkeys(gaps)),
+            is_two_level=design.is_two_level,
+            **named,
+        )
+
+    def _roles(self) -> dict[Hashable, Role]:
+        plan, allowed = self.plan, [model.fitted.supports for model in self.plan.groups.values()]
+        roles = {name: Role("not modelled", why) for name, why in plan.unmodelled.items()}
+        for each in plan.treatments:
+            name = each.column.name
+            roles[name] = Role(
+                each.kind,
+                each.describe(),
+                is_modelled=True,
+                is_category=bool(each.column.levels),
+                is_discrete=each.points is not None,
+                dummies=each.dummies,
+                scale=each.scale,
+                supports=sorted(set.intersection(*(set(own.get(name, ())) for own in allowed))),
+            )
+        described = {d.name: ("derived", d.calculation.expression.text) for d in plan.rules.derived}
+        described |= plan.design.described | dict.fromkeys(plan.by, ("groups", ""))
+        for name, (treatment, values) in described.items():
+            role = roles.get(name, Role(treatment))
+            if not role.is_modelled and name in [*plan.by, *plan.design.columns, plan.time]:
+                role = replace(role, is_modelled=True, supports=["levels"])
+            roles[name] = replace(role, treatment=treatment, values=values)
+        return roles
 
     def fill(self, new_rows: Any, seed: Seed) -> tuple[pd.DataFrame, list[Filled]]:
         """New rows as a frame that has every modelled column, and their imputed cells."""

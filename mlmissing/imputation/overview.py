@@ -8,37 +8,47 @@ from mlmissing.data.columns import holes_of
 from mlmissing.data.description import Description
 from mlmissing.data.table import describe_unmodelled
 from mlmissing.errors import abridged, counted, listing
+from mlmissing.imputation.assigning import sources
 from mlmissing.imputation.origin import Origin
 from mlmissing.imputation.plan import GroupKey, Plan
+from mlmissing.imputation.record import Record, Role
 from mlmissing.notes import Note, NoteKind, remedy
 
 
-def treatments(frame: pd.DataFrame, imputed: pd.DataFrame, plan: Plan | None) -> pd.DataFrame:
+def treatments(frame: pd.DataFrame, imputed: pd.DataFrame, record: Record) -> pd.DataFrame:
     counts = {"missing": [holes_of(cells).sum() for _, cells in frame.items()]}
     table = pd.DataFrame(counts | {"filled": imputed.sum().tolist()}, index=frame.columns)
-    if plan is None:
+    if record.method is None:
         return table
-    described = {name: ("not modelled", why) for name, why in plan.unmodelled.items()}
-    described |= {t.column.name: (t.kind, t.describe()) for t in plan.treatments}
-    described |= {d.name: ("derived", d.calculation.expression.text) for d in plan.rules.derived}
-    described |= dict.fromkeys(plan.by, ("groups", ""))
-    kinds, values = zip(
-        *(described.get(n, ("not modelled", "left out")) for n in frame), strict=True
-    )
-    return table.assign(treatment=kinds, values=values)
+    roles = {name: Role("assigned", text) for name, text in record.assigned.items()}
+    each = [roles.get(str(name)) or record.role(name) for name in frame]
+    return table.assign(treatment=[r.treatment for r in each], values=[r.values for r in each])
 
 
-def settings(origin: Origin | None, m: int) -> dict[str, object]:
-    if origin is None:
-        return {"Imputations": m}
-    found: dict[str, object] = {"Method": origin.method, "Imputations": m}
-    found["Seed"] = origin.seed.entropy
-    if origin.plan.formula:
-        found["Formula"] = origin.plan.formula.text
-    for key, model in origin.plan.groups.items():
-        where = f" where {origin.plan.group_name(key)}" if key else ""
-        found |= {f"{name}{where}": fact for name, fact in model.fitted.facts.items()}
-    return found
+def settings(record: Record, origin: Origin | None) -> dict[str, object]:
+    found: dict[str, object] = {
+        "Method": record.method,
+        "Imputations": record.m,
+        "Seed": origin.seed.entropy if origin else record.seed,
+        "Formula": record.formula,
+        "Family": record.family,
+        "Weights": record.weights,
+        "Strata": record.strata,
+        "Clusters": record.cluster if record.is_two_level else None,
+        "Time": record.time,
+    }
+    if origin:
+        found |= origin.plan.design.facts
+        for key, model in origin.plan.groups.items():
+            where = f" where {origin.plan.group_name(key)}" if key else ""
+            found |= {f"{name}{where}": fact for name, fact in model.fitted.facts.items()}
+    return {label: fact for label, fact in found.items() if fact is not None} | subset(record)
+
+
+def subset(record: Record) -> dict[str, object]:
+    """The line of a summary that says which rows were chosen, if any were."""
+    texts = [f"({text})" if record.queries[1:] else text for text in record.queries]
+    return {"Subset": " and ".join(texts)} if texts else {}
 
 
 def diagnostics(plan: Plan) -> dict[str, pd.DataFrame]:
@@ -59,11 +69,10 @@ def diagnostics(plan: Plan) -> dict[str, pd.DataFrame]:
     }
 
 
-def notes(frame: pd.DataFrame, origin: Origin | None) -> list[str]:
-    if origin is None:
-        return ["These were made elsewhere, so analyses are not checked against their model."]
+def notes(frame: pd.DataFrame, origin: Origin) -> list[str]:
     plan = origin.plan
     found = [note for model in plan.groups.values() for note in model.fitted.notes]
+    found += plan.design.notes
     if not origin.draws:
         found.append("These are best predictions: they understate variance and cannot be pooled.")
     if plan.unmodelled:
@@ -87,11 +96,10 @@ def notes(frame: pd.DataFrame, origin: Origin | None) -> list[str]:
     return list(dict.fromkeys(found + modelled.thin_pairs_note()))
 
 
-def assumed_means(plan: Plan | None, columns: Sequence[Hashable]) -> tuple[str, ...]:
+def assumed_means(record: Record, columns: Sequence[Hashable]) -> tuple[str, ...]:
     """A note on the columns whose very mean the data do not determine, if there are any."""
-    gaps = plan.gaps() if plan else ()
-    names = dict.fromkeys(name for _, name, gap in gaps if gap.level is not None)
-    if not (assumed := [name for name in names if name in columns]):
+    names = {gap.second for gap in record.gaps if gap.at_a_level}
+    if not (assumed := [name for name in columns if names.intersection(sources(record, [name]))]):
         return ()
     return (
         f"The figures for {listing(assumed, 20)} rest partly on assumption: each is never observed "

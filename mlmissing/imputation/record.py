@@ -1,102 +1,190 @@
-"""Refuse an analysis that asks about something which the imputation left out.
+"""The record of a set of imputations: plain data on how they were made, and so what they support.
 
-Imputed cells carry only the relations that the imputation model had. An analysis of any other
-relation is pulled towards zero by them, with intervals that look as good as ever.
+Columns are named by text. docs/after-imputing.md describes the JSON, which is a file format: a
+change that an older reader must not overlook needs a new `VERSION`.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+import json
+from collections.abc import Hashable
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
-from mlmissing.errors import PoolingError, listing
-from mlmissing.imputation.plan import Plan
-from mlmissing.notes import mention, remedy
-from mlmissing.regression.formula import Factor, Formula, Term
+from mlmissing.errors import DataError
+from mlmissing.notes import remedy
 
-OVERRIDE = remedy("To go on regardless, pass {force}.", force=True)
+VERSION = 1
+IGNORE = remedy("To go on without the record, unchecked, pass {record}.", record="ignore")
+ADDED = "added"
+"""The treatment of a column that was put into the long table by hand."""
+Level: TypeAlias = str | bool | int | float
 
 
-def require_columns(plan: Plan, used: Sequence[Hashable], imputed: Iterable[Hashable]) -> bool:
-    """Check an analysis of these columns, and say whether it involves any imputed cell."""
-    if not (affected := [name for name in imputed if name in used]):
-        return False
-    modelled = {treatment.column.name for treatment in plan.treatments} | set(plan.by)
-    if omitted := [name for name in used if name not in modelled]:
-        raise PoolingError(
-            f"The analysis uses {listing(omitted)}, which the imputation of {listing(affected)} "
-            "did not, so their relation would be biased towards zero. "
-            + mention("Impute again with it, naming it in {columns} if it was passed over.")
-            + OVERRIDE
+@dataclass(frozen=True)
+class Role:
+    """The part that one column took in the imputation."""
+
+    treatment: str
+    values: str = ""
+    is_modelled: bool = False
+    is_imputed: bool = False
+    is_category: bool = False
+    is_discrete: bool = False
+    """Whether it was imputed with its observed values only, as a category or a rating scale is."""
+    dummies: bool = False
+    """Whether each of its values had a term, so that any function of it is supported."""
+    scale: str | None = None
+    supports: list[str] = field(default_factory=list)
+    """The other terms of it that the imputer allowed for: "log" and "levels"."""
+
+
+@dataclass(frozen=True)
+class Unrelated:
+    """Two columns whose relation was assumed rather than estimated."""
+
+    first: str
+    second: str
+    reason: str
+    at_a_level: bool = False
+    """Whether the second is unobserved at a level of the first, so that its mean is in doubt."""
+
+
+@dataclass(frozen=True)
+class SavedColumn:
+    """A column as it was saved. Its `digest` tells whether a table still has those values."""
+
+    type: Literal["number", "boolean", "category", "text", "date", "other"]
+    levels: list[Level] = field(default_factory=list)
+    ordered: bool = False
+    digest: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SavedTable:
+    """The table that a record was saved with."""
+
+    rows: int
+    """In all the imputations together."""
+    columns: dict[str, SavedColumn]
+    sampled: dict[str, int] = field(default_factory=dict)
+    """How many clusters each stratum has in the whole design, of which this may be a subset."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a set of imputations was made. Every check of an analysis reads this alone.
+
+    Attributes
+    ----------
+    m, method, seed
+        `method` is None for imputations that came with no record. They cannot be checked.
+    draws : bool
+        Whether the cells are random draws rather than best predictions.
+    columns : dict
+        The `Role` of each column that the imputation was given, or that was added by hand.
+    formula, family, link
+        The analysis that the imputation was made to suit.
+    is_redrawn : bool
+        Whether the formula's predictors were drawn to agree with it.
+    by, gaps
+        The columns whose groups were imputed apart, and the pairs that were left unrelated.
+    cluster, time, weights, strata
+        The columns of the design.
+    is_two_level : bool
+        Whether the imputer modelled the clusters.
+    assigned, queries
+        The columns calculated, and the conditions applied, after imputing. Each is an expression
+        of the names in `columns`.
+    kept : float
+        The least share of the rows that the conditions leave in an imputation.
+    table : SavedTable or None
+        What the table held when it was saved.
+
+    Examples
+    --------
+    >>> import mlmissing as mm
+    >>> record = mm.impute(mm.example("airquality"), m=2, seed=1, exclude="Day").record
+    >>> record.method, record.columns["Day"].is_modelled
+    ('chained', False)
+    """
+
+    m: int
+    method: str | None = None
+    seed: int | None = None
+    draws: bool = True
+    columns: dict[str, Role] = field(default_factory=dict)
+    formula: str | None = None
+    family: str | None = None
+    link: str | None = None
+    is_redrawn: bool = False
+    by: list[str] = field(default_factory=list)
+    gaps: list[Unrelated] = field(default_factory=list)
+    cluster: str | None = None
+    time: str | None = None
+    weights: str | None = None
+    strata: str | None = None
+    is_two_level: bool = False
+    assigned: dict[str, str] = field(default_factory=dict)
+    queries: list[str] = field(default_factory=list)
+    kept: float = 1.0
+    table: SavedTable | None = None
+
+    def to_json(self) -> str:
+        """The text that is saved. It leaves out each field that has its default."""
+        return json.dumps({"version": VERSION} | _as_dict(self), default=_as_dict, indent=1)
+
+    @staticmethod
+    def from_json(text: str) -> "Record":
+        try:
+            content = json.loads(text)
+            version = _parsed(content.pop("version"), int)
+            if version <= VERSION:
+                record: Record = _parsed(content, Record)
+                return record
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise DataError(
+                f"The record of how these imputations were made is damaged ({error}). Restore it, "
+                "or impute again." + IGNORE
+            ) from error
+        raise DataError(
+            f"These imputations were saved by a later mlmissing: their record has version "
+            f"{version}, and this one reads up to {VERSION}. Upgrade mlmissing." + IGNORE
         )
-    for first, second, gap in plan.gaps():
-        if first in used and second in used:
-            raise PoolingError(
-                f"The analysis rests on a relation that the imputation lacks: {gap.reason}. It "
-                "was only assumed to be zero. Leave one of the two out." + OVERRIDE
-            )
-    return True
+
+    def role(self, name: Hashable) -> Role:
+        return self.columns.get(str(name), _UNKNOWN)
 
 
-def require_levels(plan: Plan, used: Sequence[Hashable], group: Hashable) -> None:
-    """A model gives each level of a category a term, and lets groups differ in every relation."""
-    scored = [t.column.name for t in plan.treatments if t.column.levels and not t.dummies]
-    scored = [name for name in scored if not _supports(plan, name, "levels")]
-    if names := [name for name in scored if name in used and name not in plan.by]:
-        raise PoolingError(
-            f"The analysis gives each level of {listing(names)} a term, but the imputation took "
-            "them as a scale. "
-            + mention("Impute again with {treat}.", treat=dict.fromkeys(names, "nominal"))
-            + OVERRIDE
-        )
-    if group is not None and group not in plan.by:
-        raise PoolingError(
-            f"The analysis lets relations differ by {str(group)!r}, but the imputation made them "
-            "the same in every group. "
-            + mention("Impute again with {by}.", by=str(group))
-            + OVERRIDE
-        )
+_UNKNOWN = Role(ADDED)
+_types_of = cache(get_type_hints)
 
 
-def require_formula(plan: Plan, formula: Formula, imputed: Iterable[Hashable]) -> None:
-    if not require_columns(plan, formula.columns, imputed):
-        return
-    held = [_essence(plan, term) for term in plan.formula.terms] if plan.formula else []
-    same_outcome = plan.formula and plan.formula.outcome.columns == formula.outcome.columns
-    for term in formula.terms:
-        if not (_is_plain(plan, term) or (same_outcome and _essence(plan, term) in held)):
-            grouping = ", or with {by} for a product with a grouping column" * term.product
-            raise PoolingError(
-                f"The imputation did not contain the term {term.name}, so its estimate would be "
-                "biased and its interval too short. "
-                + mention("Impute again with {formula}" + grouping + ".", formula=formula.text)
-                + OVERRIDE
-            )
+def _as_dict(part: Any) -> dict[str, Any]:
+    return {
+        each.name: getattr(part, each.name)
+        for each in fields(part)
+        if getattr(part, each.name)
+        != (each.default if each.default_factory is MISSING else each.default_factory())
+    }
 
 
-def _supports(plan: Plan, name: Hashable, term: str | None) -> bool:
-    return all(term in model.fitted.supports.get(name, ()) for model in plan.groups.values())
-
-
-def _factors(plan: Plan, term: Term) -> list[Factor]:
-    """Each group has a model of its own, so a product with a `by` column comes free."""
-    return [factor for factor in term.factors if not set(factor.columns) <= set(plan.by)]
-
-
-def _essence(plan: Plan, term: Term) -> list[str]:
-    """The same for `a:b`, `b:a` and `I(a * b)`."""
-    return sorted(part for factor in _factors(plan, term) for part in factor.parts)
-
-
-def _is_plain(plan: Plan, term: Term) -> bool:
-    """Whether the imputation's own columns already span the term."""
-    factors = _factors(plan, term)
-    if len(factors) != 1:
-        return not factors
-    (factor,) = factors
-    own = [t for t in plan.treatments if t.column.name in factor.columns]
-    if factor.is_column and (factor.as_levels or own[0].column.levels):
-        return own[0].dummies or _supports(plan, own[0].column.name, "levels")
-    if factor.is_linear or factor.function == "offset":
-        return True
-    if len(own) != 1:
-        return False
-    is_on_scale = own[0].scale == (factor.function or "")
-    return own[0].dummies or is_on_scale or _supports(plan, own[0].column.name, factor.function)
+def _parsed(value: Any, kind: Any) -> Any:
+    """Data from JSON as the annotated type, with every part checked."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return value if type(value) in arguments else _parsed(value, arguments[0])
+    if origin is list and isinstance(value, list):
+        return [_parsed(each, arguments[0]) for each in value]
+    if origin is dict and isinstance(value, dict):
+        return {key: _parsed(each, arguments[1]) for key, each in value.items()}
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        types = _types_of(kind)
+        if unknown := value.keys() - types.keys():
+            raise ValueError(f"{min(unknown)!r} is not one of its fields")
+        return kind(**{key: _parsed(each, types[key]) for key, each in value.items()})
+    if type(value) is kind or (type(value), kind) == (int, float):
+        return value
+    if origin is Literal and value in arguments:
+        return value
+    raise ValueError(f"{value!r:.40} is out of place")

@@ -3,27 +3,43 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.data.filling import Filled, completed_frame, detached
-from mlmissing.data.frames import Names, find_columns
-from mlmissing.data.long import to_long
+from mlmissing.arrays import Bools
+from mlmissing.data.design import DesignNames, SamplingDesign
+from mlmissing.data.filling import Filled, as_read, completed_frame, detached
+from mlmissing.data.frames import Names, find_column, find_columns, select
+from mlmissing.data.long import RECORD, to_long
 from mlmissing.display.summary import Summarised, Summary
-from mlmissing.errors import OptionError, PoolingError, listing
-from mlmissing.imputation import overview, record
+from mlmissing.errors import DataError, ModelError, OptionError, listing, located
+from mlmissing.imputation import checks, overview, sampled, saving
+from mlmissing.imputation.assigning import calculate, in_original_columns, is_modelled
 from mlmissing.imputation.origin import Origin
-from mlmissing.imputation.plan import Plan
+from mlmissing.imputation.record import ADDED, Record, Role
 from mlmissing.inference import pooling
-from mlmissing.notes import mention, option
+from mlmissing.inference.pooling.provenance import CHECK
+from mlmissing.inference.pooling.rules import require_several
+from mlmissing.notes import option
 from mlmissing.options import Seed
 from mlmissing.parallel import single_threaded_blas
+from mlmissing.regression.expressions import read_expression
+from mlmissing.regression.families import chosen_family
 from mlmissing.regression.formula import read_formula
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class Prepared(NamedTuple):
+    """What one analysis needs: its tables, their designs, and what its summary should add."""
+
+    frames: Sequence[pd.DataFrame]
+    designs: list[SamplingDesign]
+    facts: dict[str, object]
+    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +53,7 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
     m : int
         How many tables there are.
     origin : Origin or None
-        How they were made, unless they were read from a file.
+        The models that drew them, unless they were read from a file.
 
     Examples
     --------
@@ -51,6 +67,9 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
     _filled: Sequence[Filled]
     m: int
     origin: Origin | None = None
+    _record: Record | None = None
+    _kept: Bools | None = None
+    """Imputations × rows: those that a query left. The others stay, for the sake of the design."""
 
     def __len__(self) -> int:
         return self.m
@@ -64,7 +83,9 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
             return [self[i] for i in range(self.m)[index]]
         if not -self.m <= index < self.m:
             raise IndexError(f"There are {self.m} imputations, numbered from 0; not {index}.")
-        return completed_frame(self._frame, self._filled, index)
+        table = completed_frame(self._frame, self._filled, index)
+        table.attrs = self._labels | {CHECK: self._result_check}
+        return table if self._kept is None else table[self._kept[index]].copy()
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return (self[i] for i in range(self.m))
@@ -72,7 +93,17 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
     @property
     def data(self) -> pd.DataFrame:
         """The incomplete table."""
-        return detached(self._frame)
+        return detached(self._in_subset(self._frame))
+
+    @cached_property
+    def record(self) -> Record:
+        """How they were made, as plain data. It is saved with them, and checks every analysis."""
+        if self._record:
+            return self._record
+        if not self.origin:
+            return Record(self.m, columns={str(name): Role("") for name in self._frame})
+        imputed = {filled.column.name for filled in self._filled if not filled.is_empty}
+        return self.origin.record(self._frame.columns.tolist(), imputed)
 
     @property
     def imputed(self) -> pd.DataFrame:
@@ -81,25 +112,23 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         for filled in self._filled:
             place = self._frame.columns.get_loc(filled.column.name)
             mask[filled.rows, place] = ~np.isnan(filled.values).all(axis=0)
-        return pd.DataFrame(mask, self._frame.index, self._frame.columns)
+        return self._in_subset(pd.DataFrame(mask, self._frame.index, self._frame.columns))
 
     @property
     def treatments(self) -> pd.DataFrame:
         """For each column: missing and filled cells, its treatment, and the values it can take."""
-        return overview.treatments(self._frame, self.imputed, self._plan)
+        return overview.treatments(self._in_subset(self._frame), self.imputed, self.record)
 
     @property
     def unmodelled(self) -> list[Hashable]:
         """The columns that took no part in the imputation, as far as is known."""
-        if self._plan is None:
-            return []
-        modelled = [*self._plan.by, *(t.column.name for t in self._plan.treatments)]
-        return [name for name in self._frame.columns if name not in modelled]
+        names = list(self._frame) if self.record.method else []
+        return [name for name in names if not is_modelled(self.record, name)]
 
     @property
     def settings(self) -> dict[str, object]:
         """The method, the seed, and what the method chose, such as the ridge."""
-        return overview.settings(self.origin, self.m)
+        return overview.settings(self.record, self.origin)
 
     @property
     def diagnostics(self) -> dict[str, pd.DataFrame]:
@@ -107,17 +136,19 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         return {name: detached(table) for name, table in self._diagnostics.items()}
 
     def summary(self) -> Summary:
-        notes = overview.notes(self._frame, self.origin)
+        notes = overview.notes(self.origin.fitted_to, self.origin) if self.origin else []
+        notes += checks.notes(self.record)
         return Summary("Imputations", self.settings, {"Columns": self.treatments}, notes)
 
     def plot_distributions(self, columns: Names = None) -> "Figure":
         """Each filled column's imputed values, over all imputations, beside its observed ones."""
         from mlmissing.display.plots.distributions import Cells, distributions
 
+        data = self.data
         cells = {
-            f.column.name: Cells(self._frame[f.column.name], f.values, f.column.levels)
+            f.column.name: Cells(data[f.column.name], f.values, f.column.levels)
             for f in self._filled
-            if not np.isnan(f.values).all()
+            if not f.is_empty
         }
         names = find_columns(self._frame, columns, option("columns")) or list(cells)
         if not names or not set(names) <= set(cells):
@@ -143,10 +174,75 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         return convergence.training(self._diagnostics)
 
     def to_long(self) -> pd.DataFrame:
-        """mice's long layout: `.imp` 0 is the incomplete data, and `.id` names the row."""
-        long = to_long(self._frame, self)
-        long.attrs = self._frame.attrs
-        return long
+        """mice's long layout: `.imp` 0 is the incomplete data, and `.id` names the row.
+
+        Its `attrs` hold the record, which `mm.write` saves and `mm.from_long` reads.
+        """
+        whole = replace(self, _record=self.record, _kept=None)
+        long = to_long(as_read(self._frame, self._filled), whole)
+        if self._kept is not None:
+            long = long[np.append(self._kept.any(axis=0), self._kept)].reset_index(drop=True)
+        return self.with_record(long)
+
+    def with_record(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The long table, or the only completed one, with the record of it in its `attrs`."""
+        table.attrs = self._labels
+        if self.record.method or self.record.queries:
+            saved = saving.describe_table(self.record, table)
+            saved = replace(saved, sampled=sampled.sampled(self.record, self._frame))
+            table.attrs[RECORD] = replace(self.record, table=saved).to_json()
+        return table
+
+    def assign(self, /, **expressions: str) -> "Imputations":
+        """New imputations with columns calculated in every table. Analyses are still checked.
+
+        Parameters
+        ----------
+        **expressions : str
+            Each column's expression, which may use the columns before it. One that has the name
+            of a column replaces it. Where a cell that it needs is unfilled, so is the result.
+
+        Examples
+        --------
+        >>> import mlmissing as mm
+        >>> imputations = mm.impute(mm.example("airquality"), m=3, seed=1)
+        >>> imputations.assign(ppm="Ozone / 1000", high="ppm > 0.07")[0].columns[-2:].tolist()
+        ['ppm', 'high']
+        """
+        result = self
+        for name, text in expressions.items():
+            with located(f"In the expression for {name!r}: "):
+                result = result._assigned(name, text)
+        return result
+
+    def query(self, condition: str) -> "Imputations":
+        """New imputations of the rows that meet a condition. Analyses are still checked.
+
+        Parameters
+        ----------
+        condition : str
+            Such as `"age >= 18"`. If it uses an imputed column, the tables differ in their rows.
+
+        Examples
+        --------
+        >>> import mlmissing as mm
+        >>> imputations = mm.impute(mm.example("airquality"), m=3, seed=1)
+        >>> [len(table) for table in imputations.query("Month in [7, 8]")]
+        [62, 62, 62]
+        """
+        values, text = self._calculated(condition)
+        if not all(each.dropna().isin([0, 1]).all() for each in values):
+            raise ModelError(f"{condition!r} is not true or false in each row, as 'age >= 18' is.")
+        kept = np.array([each.astype("boolean").to_numpy(bool, na_value=False) for each in values])
+        kept &= True if self._kept is None else self._kept
+        if not (sizes := kept.sum(axis=1)).all():
+            where = f" in imputation {sizes.argmin() + 1}" * bool(sizes.any())
+            raise DataError(f"No row meets the condition {condition!r}{where}.")
+        before = len(self._frame) if self._kept is None else self._kept.sum(axis=1)
+        share = self.record.kept * float((sizes / before).min())
+        record = replace(self.record, queries=[*self.record.queries, text], kept=share)
+        filled = [each.only_in(kept) for each in self._filled]
+        return replace(self, _filled=filled, _record=record, _kept=kept)
 
     def transform(self, new_rows: Any, *, seed: Seed = None) -> "Imputations":
         """Fill other rows from the fitted draws. Nothing is learnt from the new rows.
@@ -176,21 +272,30 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
     def fit(
         self,
         formula: str,
-        family: Any = "gaussian",
+        family: Any = None,
         *,
         link: str | None = None,
+        se: str = "information",
+        weights: Hashable = None,
+        cluster: Hashable = None,
+        strata: Hashable = None,
         force: bool = False,
     ) -> pooling.PooledRegression:
-        """Fit a statsmodels formula to each imputation, by OLS or as a GLM, and pool the fits.
+        """Fit a regression, Cox or mixed model to each imputation, and pool the fits.
 
         Parameters
         ----------
         formula : str
-            Such as `"y ~ x + C(group)"`.
-        family : str or statsmodels family
-            "gaussian", "binomial", "poisson" or another that the manual lists.
+            Such as `"y ~ x + C(group)"`, `"Surv(time, event) ~ x"` or `"y ~ x + (1 | school)"`.
+        family : str or statsmodels family, optional
+            "binomial", "poisson" or another that the manual lists. By default the formula decides.
         link : str, optional
             The link function, if it is not the family's usual one.
+        se : {"information", "robust"}
+            The model's own errors, or the sandwich. A design always gets the sandwich.
+        weights, cluster, strata : name or False, optional
+            The columns of the sampling design. Each is the imputation's own unless it is given,
+            and False turns it off.
         force : bool
             Fit an analysis that the imputation cannot support, which is otherwise refused.
 
@@ -201,16 +306,23 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         >>> bool(pooled.pvalues["Wind"] < 0.001)
         True
         """
-        return pooling.fit_formula(self._for_formula(formula, force), formula, family, link=link)
+        given = DesignNames(weights, cluster, strata)
+        frames, designs, facts, notes = self._for_formulas([formula], family, link, given, force)
+        pooled = pooling.fit_formula(frames, formula, family, link=link, se=se, design=designs)
+        return replace(pooled, imputations=self).annotated(facts=facts, notes=notes)
 
     def compare(
         self,
         full: str,
         reduced: str,
-        family: Any = "gaussian",
+        family: Any = None,
         *,
         link: str | None = None,
-        method: str = "D4",
+        method: str | None = None,
+        se: str = "information",
+        weights: Hashable = None,
+        cluster: Hashable = None,
+        strata: Hashable = None,
         force: bool = False,
     ) -> pooling.JointTest:
         """Test a formula against one nested in it, across the imputations.
@@ -219,10 +331,11 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         ----------
         full, reduced : str
             The two formulas.
-        family, link, force
+        family, link, se, weights, cluster, strata, force
             As for `fit`.
-        method : {"D4", "D1", "D2"}
-            The pooled likelihood ratio, the pooled Wald test, or the pooled chi-squares.
+        method : {"D4", "D1", "D2"}, optional
+            The pooled likelihood ratio, the pooled Wald test, or the pooled chi-squares. The
+            default is D4, or D1 with a design or robust errors.
 
         Examples
         --------
@@ -231,69 +344,140 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         >>> imputations.compare("Ozone ~ Wind + Temp", "Ozone ~ 1").df_num
         2
         """
-        frames = self._for_formula(full, force)
-        return pooling.compare_formulas(frames, full, reduced, family, link=link, method=method)
+        given = DesignNames(weights, cluster, strata)
+        frames, designs, _, notes = self._for_formulas([full, reduced], family, link, given, force)
+        test = pooling.compare_formulas(
+            frames, full, reduced, family, link=link, method=method, se=se, design=designs
+        )
+        return replace(test, notes=(*test.notes, *notes))
 
-    def describe(self, columns: Sequence[Hashable] | None = None) -> pooling.Descriptives:
-        """Pooled means, SDs and category shares, of `columns` or of all the modelled ones.
+    def describe(
+        self,
+        columns: Names = None,
+        *,
+        exclude: Names = None,
+        by: Hashable = None,
+        weights: Hashable = None,
+        cluster: Hashable = None,
+        strata: Hashable = None,
+        force: bool = False,
+    ) -> pooling.Descriptives:
+        """Pooled means, SDs, quartiles, counts and shares. `table()` lays them out for a paper.
+
+        Parameters
+        ----------
+        columns, exclude : name or list of names, optional
+            The columns to describe, or to leave out. By default they are those that were
+            modelled or calculated afterwards.
+        by : name, optional
+            A column whose groups are described too, and compared. It may itself be imputed.
+        weights, cluster, strata, force
+            As for `fit`.
 
         Examples
         --------
         >>> import mlmissing as mm
-        >>> mm.impute(mm.example("airquality"), seed=1).describe(["Ozone"]).means.index.tolist()
-        ['Ozone']
+        >>> described = mm.impute(mm.example("airquality"), seed=1).describe("Ozone", by="Month")
+        >>> list(described.groups), described.means.index.tolist()
+        ([5, 6, 7, 8, 9], ['Ozone'])
         """
-        self._require_poolable()
-        treatments = self._plan.treatments if self._plan else []
-        chosen = columns or [treatment.column.name for treatment in treatments] or None
-        stepped = [t.column.name for t in treatments if t.points is not None]
-        stepped = [name for name in stepped if chosen is None or name in chosen]
-        described = pooling.describe_frames(self._narrowed(chosen), chosen, categorical=stepped)
-        return replace(described, notes=overview.assumed_means(self._plan, chosen or []))
-
-    def for_analysis(
-        self, columns: Sequence[Hashable], *, group: Hashable = None, force: bool = False
-    ) -> Sequence[pd.DataFrame]:
-        """The completed `columns`, once a linear analysis of them is known to be supported."""
-        self._require_poolable()
-        if self._plan and not force:
-            affected = record.require_columns(self._plan, columns, self._imputed_names)
-            if affected:
-                record.require_levels(self._plan, columns, group)
-        return self._narrowed(columns)
-
-    def _for_formula(self, text: str, force: bool) -> Sequence[pd.DataFrame]:
-        formula = read_formula(text, self._frame.columns)
-        self._require_poolable()
-        if self._plan and not force:
-            record.require_formula(self._plan, formula, self._imputed_names)
-        return list(self._narrowed(formula.columns))
-
-    def _narrowed(self, columns: Sequence[Hashable] | None) -> "Imputations":
-        """Only the columns that an analysis uses need completing."""
+        record, by = self.record, find_column(self._frame, by, option("by"))
+        groups, given = [] if by is None else [by], DesignNames(weights, cluster, strata)
+        chosen: list[Hashable] = list(select(self._frame.iloc[:0], columns, exclude))
         if columns is None:
-            return self
+            # A column that was added by hand cannot be checked, which matters only within groups.
+            added = [] if groups else [n for n in chosen if record.role(n).treatment == ADDED]
+            left_out = {*self.unmodelled} - {*added} | {*self.design_columns(given)}
+            chosen = [name for name in chosen if name not in left_out]
+        prepared = self.prepare([*chosen, *groups], given, force)
+        if not force:
+            checks.require_groups(record, chosen, by)
+        stepped = [
+            n for n in chosen if str(n) not in record.assigned and record.role(n).is_discrete
+        ]
+        described = pooling.describe_frames(
+            prepared.frames, chosen, by=by, categorical=stepped, designs=prepared.designs
+        )
+        notes = (*described.notes, *prepared.notes, *overview.assumed_means(record, chosen))
+        return replace(described, facts={**described.facts, **prepared.facts}, notes=notes)
+
+    def design_columns(self, given: DesignNames) -> list[Hashable]:
+        """The columns of the imputation's design and of this one, which are no measurements."""
+        named = [name for name in given if name is not None and name is not False]
+        own = sampled.recorded_design(self.record, self._frame).columns
+        return [*own, *find_columns(self._frame, named, "The design")]
+
+    def prepare(
+        self,
+        columns: Sequence[Hashable],
+        given: DesignNames,
+        force: bool,
+        in_model: Sequence[Hashable] = (),
+    ) -> Prepared:
+        """For the library's own analyses: tables with `columns` completed, and a checked design."""
+        checks.require_draws(self.record)
+        require_several(self.m)
+        names, notes = sampled.chosen_design(self.record, self._frame, given, in_model)
+        if not force:
+            checks.require_design(self.record, columns, names)
+        designs = sampled.designs(self.record, self._frame, self._kept, names)
+        notes += checks.notes(self.record)
+        return Prepared(self._narrowed(columns), designs, overview.subset(self.record), notes)
+
+    def _for_formulas(
+        self, texts: list[str], family: Any, link: str | None, given: DesignNames, force: bool
+    ) -> Prepared:
+        formulas = [read_formula(text, self._frame.columns) for text in texts]
+        used = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+        if given.cluster is None and any(formula.random for formula in formulas):
+            given = given._replace(cluster=False)
+        terms = [name for formula in formulas for term in formula.terms for name in term.columns]
+        prepared = self.prepare(used, given, force, in_model=terms)
+        for formula in () if force else formulas:
+            name = family and chosen_family(family, link, formula).name
+            checks.require_formula(self.record, formula, name, link)
+        return prepared
+
+    def _calculated(self, text: str) -> tuple[list["pd.Series[Any]"], str]:
+        """An expression's value in each whole table, and its text in the record's own columns."""
+        expression = read_expression(text, self._frame.columns)
+        tables = replace(self._narrowed(expression.columns), _kept=None)
+        values = [calculate(expression, table) for table in tables]
+        return values, in_original_columns(self.record, text, expression.columns)
+
+    def _assigned(self, name: str, text: str) -> "Imputations":
+        values, written = self._calculated(text)
+        label = next((each for each in self._frame if str(each) == name), name)
+        used = self._narrowed(read_expression(text, self._frame.columns).columns)._filled
+        is_hole = np.zeros(len(self._frame), np.bool_)
+        for each in used:
+            is_hole[each.rows[~np.isnan(each.values).all(axis=0)]] = True
+        rows, frame = np.flatnonzero(is_hole), detached(self._frame)
+        frame[label] = values[0].mask(is_hole).array
+        new = Filled.of(label, rows, [each.iloc[rows] for each in values])
+        filled = [each for each in self._filled if each.column.name != label]
+        filled += [] if new.is_empty else [new if self._kept is None else new.only_in(self._kept)]
+        record = replace(self.record, assigned=self.record.assigned | {name: written})
+        return replace(self, _frame=frame, _filled=filled, _record=record)
+
+    def _narrowed(self, columns: Sequence[Hashable]) -> "Imputations":
+        """Only the columns that an analysis uses need completing."""
         filled = [filled for filled in self._filled if filled.column.name in columns]
-        return Imputations(self._frame, filled, self.m)
+        return replace(self, _filled=filled, origin=None, _record=self.record)
 
-    def _require_poolable(self) -> None:
-        if self.origin and not self.origin.draws:
-            raise PoolingError(
-                f"{self.origin.method!r} filled in best predictions. They lack the uncertainty of "
-                "the missing values, so standard errors from them are too small. "
-                + mention(
-                    "Impute with random draws and {m}, or estimate from the incomplete data.", m=20
-                )
-            )
+    def _in_subset(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame if self._kept is None else frame.iloc[np.flatnonzero(self._kept.any(axis=0))]
 
     @property
-    def _plan(self) -> Plan | None:
-        return self.origin.plan if self.origin else None
+    def _labels(self) -> dict[Hashable, Any]:
+        """The table's `attrs`, less what it may have brought from an earlier imputation."""
+        stale = RECORD, CHECK
+        return {key: value for key, value in self._frame.attrs.items() if key not in stale}
 
-    @property
-    def _imputed_names(self) -> list[Hashable]:
-        return [f.column.name for f in self._filled if not np.isnan(f.values).all()]
+    @cached_property
+    def _result_check(self) -> checks.ResultCheck:
+        return checks.ResultCheck.of(self.record)
 
     @cached_property
     def _diagnostics(self) -> dict[str, pd.DataFrame]:
-        return overview.diagnostics(self._plan) if self._plan else {}
+        return overview.diagnostics(self.origin.plan) if self.origin else {}

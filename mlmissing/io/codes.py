@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.arrays import Floats, Ints
+from mlmissing.data.long import RECORD
 from mlmissing.data.na_values import in_both_precisions
 from mlmissing.errors import FileError
 from mlmissing.io.options import Options
@@ -20,7 +21,10 @@ _REPEATED = 3
 
 def refuse_undeclared_codes(frame: pd.DataFrame, options: Options) -> None:
     """Stop at numbers such as 999 or −9, which would pass for measurements."""
-    if ".imp" in frame.columns:  # Stacked imputations repeat every outlier, as if it were a code.
+    if ".imp" in frame.columns:
+        if RECORD in frame.attrs:  # The imputation took these numbers as real.
+            return
+        # Stacked imputations repeat every outlier, as if it were a code.
         frame = frame[frame[".imp"].isin(frame[".imp"][:1])]
     found, lines = {}, ""
     for name, column in frame.items():

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from mlmissing.errors import FileError, OptionError, counted
-from mlmissing.io import labels
+from mlmissing.io import labels, record
 from mlmissing.io.arrow import all_match, as_arrow, as_text, each, flattened
 from mlmissing.io.cells import from_grid, needing_marks
 from mlmissing.io.grid import NEEDS_QUOTES, Grid, Row, looks_numeric
@@ -68,6 +68,7 @@ def read(path: Path, options: Options) -> pd.DataFrame:
     if marked:
         columns = zip(grid.names, grid.columns, strict=True)
         frame.attrs[labels.STATED] = {n: float for n, cells in columns if all_match(cells, r"\.0$")}
+    record.attach(frame, record.read_beside(path))
     return frame
 
 

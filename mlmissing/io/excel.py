@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import python_calamine as calamine
 
 from mlmissing.errors import FileError, LimitError, counted, listing, suggestion
-from mlmissing.io import labels
+from mlmissing.io import labels, record
 from mlmissing.io.arrow import as_arrow, as_text, flattened, has_long_integers, without_idle_time
 from mlmissing.io.cells import from_grid, needing_marks
 from mlmissing.io.grid import Grid, looks_numeric
@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _DAYS = range(-25_508, 2_932_897)  # From 1970: March 1900, before which Excel miscounts, to 9999.
 _BLOCK_ROWS = 5_000
 _OUR_SHEET = "mlmissing types"
-"""A hidden sheet that says, in JSON, which columns are text or categories."""
+"""A hidden sheet that says, in JSON, which columns are text or categories, and any record."""
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 _PutCell = Callable[[int, int, Any], object]
@@ -40,7 +40,7 @@ def read(path: Path, options: Options) -> pd.DataFrame:
         with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
             sheet = _chosen(book, options.sheet, merges=path.suffix.lower() != ".ods")
             stored: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            types = _stated_types(book) if sheet.name == "data" else {}
+            stated = _stated_types(book)
     except calamine.CalamineError as error:
         raise FileError(
             f"it is not a workbook, or is damaged or has a password ({error})."
@@ -58,7 +58,9 @@ def read(path: Path, options: Options) -> pd.DataFrame:
             if any(cells[:left] + cells[right + 1 :]):
                 cells[left : right + 1] = cells[left : left + 1] * len(cells[left : right + 1])
     grid = Grid.from_rows(names, [row for row in rows if row[0] > header], None)
+    types = stated if sheet.name == "data" else {}
     frame = from_grid(replace(grid, verbatim=types.get("text", ())), options)
+    record.attach(frame, stated.get("record"))
     frame.attrs[labels.STATED] = dict.fromkeys(types.get("floats", ()), float) | {
         name: pd.CategoricalDtype(**each) for name, each in types.get("categories", {}).items()
     }
@@ -152,7 +154,8 @@ def write(frame: pd.DataFrame, path: Path) -> None:
 
 
 def _state_types(book: Any, frame: pd.DataFrame, marked: list[str]) -> None:
-    types = {"text": marked, "categories": labels.described_categories(frame)}
+    categories = labels.described_categories(frame)
+    types = {"text": marked, "categories": categories, "record": record.to_save(frame)}
     if any(types.values()):
         sheet = book.add_worksheet(_OUR_SHEET)
         sheet.very_hidden()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyreadstat
 
 from mlmissing.errors import FileError
-from mlmissing.io import labels, names, times
+from mlmissing.io import labels, names, record, times
 from mlmissing.io.arrow import (
     ROW_NAMES,
     as_arrow,
@@ -80,6 +80,7 @@ def read(path: Path, options: Options) -> pd.DataFrame:
     measures = {name: kind for name, kind in meta.variable_measure.items() if kind != "unknown"}
     described = (meta.column_names_to_labels, value_labels, measures)
     labels.attach(frame, dict(zip(labels.KINDS, described, strict=True)))
+    record.attach(frame, record.from_notes(meta.notes))
     if meta.file_label == _OUR_LABEL:
         dtypes = {_form(width, suffix): dtype for width, dtype in _DTYPES.items()}
         frame.attrs[labels.STATED] = {n: dtypes[f] for n, f in forms.items() if f in dtypes}
@@ -125,10 +126,14 @@ def write(frame: pd.DataFrame, path: Path) -> None:
         },
         "variable_format": {name: each.form for name, each in variables.items() if each.form},
     }
+    notes = record.as_notes(record.to_save(frame), rules.most_note_bytes)
     try:
         if suffix == ".dta":
             pyreadstat.write_dta(table, path, version=14, **settings)
+            if notes:
+                record.add_stata_notes(path, notes)
         else:
+            settings["note"] = notes or None
             settings["variable_measure"] = {name: each.measure for name, each in variables.items()}
             pyreadstat.write_sav(table, path, compress=suffix == ".zsav", **settings)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:

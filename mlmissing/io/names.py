@@ -13,6 +13,7 @@ class NameRules:
     """Whole names that need a prefix: those that start wrongly, and reserved words."""
     most_bytes: int
     most_label_bytes: int
+    most_note_bytes: int
     ignores_case: bool
     long_layout: Mapping[str, str]
     """The program's own names for the columns that number imputations and rows."""
@@ -61,6 +62,7 @@ SPSS = NameRules(
     unfit=r"(?i)|[\d_.@#$].*|all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with",
     most_bytes=64,
     most_label_bytes=255,
+    most_note_bytes=80,
     ignores_case=True,
     long_layout={".imp": "Imputation_", ".id": "Case_"},
 )
@@ -72,6 +74,7 @@ STATA = NameRules(
     ),
     most_bytes=32,
     most_label_bytes=80,
+    most_note_bytes=8_000,
     ignores_case=False,
     long_layout={".imp": "_mj", ".id": "_mi"},
 )

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mlmissing.data.frames import check_distinct
+from mlmissing.data.long import RECORD
 from mlmissing.errors import FileError
-from mlmissing.io import labels
+from mlmissing.io import labels, record
 from mlmissing.io.arrow import ROW_NAMES, as_arrow, flattened
 from mlmissing.io.cells import from_stored
 from mlmissing.io.options import Options
@@ -33,7 +34,9 @@ def read(path: Path, options: Options) -> pd.DataFrame:
     if index is not None:
         frame.index = pd.Index(index.to_pandas())
     metadata = table.schema.metadata or {}
-    labels.attach(frame, json.loads(metadata.get(_ATTRS, "{}")))
+    attrs = json.loads(metadata.get(_ATTRS, "{}"))
+    labels.attach(frame, attrs)
+    record.attach(frame, attrs.get(RECORD))
     frame.attrs[labels.STATED] = dict.fromkeys(frame) | {
         name: pd.CategoricalDtype(**described)
         for name, described in json.loads(metadata.get(_CATEGORIES, "{}")).items()
@@ -46,6 +49,7 @@ def write(frame: pd.DataFrame, path: Path) -> None:
     frame = flattened(frame, ROW_NAMES)
     columns = {name: _stored(column) for name, column in frame.items()}
     attrs = {kind: frame.attrs[kind] for kind in labels.KINDS if kind in frame.attrs}
+    attrs |= {RECORD: text} if (text := record.to_save(frame)) else {}
     metadata = {_ATTRS: attrs, _CATEGORIES: labels.described_categories(frame)}
     pq.write_table(
         pa.table(columns, metadata={k: json.dumps(v) for k, v in metadata.items()}), path

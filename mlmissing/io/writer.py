@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from mlmissing.errors import DataError, FileError, listing, located
+from mlmissing.io import record
 from mlmissing.io.atomic import PathLike, check_destination, whole_or_nothing
 
 _MODULES = {
@@ -33,7 +34,8 @@ def write(frame: pd.DataFrame, path: PathLike, *, source: PathLike | None = None
     ----------
     frame
         The table. Its index is written unless it only numbers the rows, and labels in
-        `frame.attrs` are kept where the format has them.
+        `frame.attrs` are kept where the format has them. A table from `Imputations.to_long`
+        is saved with its record, which for a text file is a second file beside it.
     path
         The file, whose suffix chooses the format. An older file of that name is replaced.
     source
@@ -55,6 +57,11 @@ def write(frame: pd.DataFrame, path: PathLike, *, source: PathLike | None = None
             "Imputations give one with to_long(), and estimates with to_frame()."
         )
     check_writable(path, source)
-    module = import_module(f"mlmissing.io.{_MODULES[Path(path).suffix.lower()]}")
-    with whole_or_nothing(path) as draft, located(f"Cannot write {path}: "):
-        module.write(frame, draft)
+    kind = _MODULES[Path(path).suffix.lower()]
+    drafting = (
+        record.with_side_file(path, record.to_save(frame), source)
+        if kind == "delimited"
+        else whole_or_nothing(path)
+    )
+    with drafting as draft, located(f"Cannot write {path}: "):
+        import_module(f"mlmissing.io.{kind}").write(frame, draft)

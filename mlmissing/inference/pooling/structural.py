@@ -58,8 +58,13 @@ class PooledModel(Pooled):
         return self._improper.names
 
 
-def pool_models(fits: Sequence[ModelEstimate], stacked: ModelEstimate) -> PooledModel:
-    """`stacked` is the same model fitted to all the imputations as one table."""
+def pool_models(
+    fits: Sequence[ModelEstimate], stacked: ModelEstimate, df: float = np.inf
+) -> PooledModel:
+    """`stacked` is the same model fitted to all the imputations as one table.
+
+    `df` is the design's, which is infinite if the rows are independent and count equally.
+    """
     nobs, n_groups = min(fit.nobs for fit in fits), len(stacked.model.table.groups)
     each, whole = pd.DataFrame([fit.fit_measures for fit in fits]), stacked.fit_measures
     test, baseline = (_pooled_test(each, whole, prefix) for prefix in ("", "baseline."))
@@ -67,21 +72,28 @@ def pool_models(fits: Sequence[ModelEstimate], stacked: ModelEstimate) -> Pooled
     found = {"npar": whole["npar"], "ntotal": nobs}
     if test or not whole["df"]:
         found |= measures.conventional(model, null, nobs, n_groups)
-        found |= {"pvalue": test.pvalue if test else np.nan, "srmr": whole["srmr"]}
-    if test and "chisq.scaling.factor" in each:
-        scaled = model._replace(scaling=each["chisq.scaling.factor"].mean())
-        found |= measures.chi_square(scaled, "", ".scaled")
+        found |= {"pvalue": test.pvalue if test else np.nan} | dict(whole.filter(like="srmr"))
     notes = ["The test of fit is Chan and Meng's D4, and its p-value is from F."] * bool(test)
+    if test and "chisq.scaling.factor" in each:
+        scaling = each["chisq.scaling.factor"].mean()
+        found |= measures.chi_square(model._replace(scaling=scaling), "", ".scaled")
+        if np.isfinite(df):
+            # A design inflates the statistics' spread between imputations as it does their mean.
+            test = d4(each["chisq"] / scaling, whole["chisq"] / scaling, test.df_num)
+            scaled = ChiSquare(test.chisq * scaling, test.df_num, scaling)
+            found |= measures.chi_square(scaled, "", ".scaled") | {"pvalue.scaled": test.pvalue}
+            found |= measures.rmsea(scaled, nobs, n_groups, ".robust")
+            notes.append("Only the scaled test and the robust RMSEA allow for the design.")
     faults = [improper(fit.solution.optimum) for fit in fits]
     in_any = Improper(*(list(dict.fromkeys(chain(*kind))) for kind in zip(*faults, strict=True)))
     warnings = in_any.notes(f" in {sum(map(any, faults))} of the {len(fits)} imputations")
-    estimates, explained = _pool(fits), pd.DataFrame([fit.rsquared for fit in fits])
+    estimates, explained = _pool(fits, df), pd.DataFrame([fit.rsquared for fit in fits])
     pooled = PooledModel(
         estimates._analyses,
         estimates._about,
         nobs=nobs,
         test=test,
-        standardized=_pool([fit.standardized for fit in fits]).annotated(notes=warnings),
+        standardized=_pool([fit.standardized for fit in fits], df).annotated(notes=warnings),
         _improper=in_any,
         _rsquared=explained.mean(skipna=False).rename("rsquared"),
     )
@@ -90,7 +102,7 @@ def pool_models(fits: Sequence[ModelEstimate], stacked: ModelEstimate) -> Pooled
     return pooled.annotated(title="Pooled model", facts=facts, notes=notes, fit_measures=found)
 
 
-def _pool(tables: Sequence[ModelParameters]) -> Pooled:
+def _pool(tables: Sequence[ModelParameters], df: float) -> Pooled:
     """Rubin's rules, for the values that are defined in every imputation."""
     estimates = pd.DataFrame([table.params for table in tables])
     covariances = [table.cov_params() for table in tables]
@@ -100,7 +112,8 @@ def _pool(tables: Sequence[ModelParameters]) -> Pooled:
     spread, error = (estimates.max() - estimates.min()).to_numpy(), errors.mean(axis=0)
     same = (spread < SEARCH_NOISE * error) | (error == 0)
     estimates.loc[:, same] = estimates.to_numpy()[[0] * len(tables)][:, same]
-    pooled = pool(estimates.loc[:, defined], [cov.loc[defined, defined] for cov in covariances])
+    covariances = [cov.loc[defined, defined] for cov in covariances]
+    pooled = pool(estimates.loc[:, defined], covariances, df_complete=df)
     if defined.all():
         return pooled
     text = f"Not pooled, as undefined in some imputations: {listing(estimates.columns[~defined])}."
