@@ -41,6 +41,8 @@ from mlmissing.gaussian.em import (
 from mlmissing.gaussian.em_rate import slowest_direction
 from mlmissing.gaussian.information import information, moment_covariance, pack
 from mlmissing.gaussian.layout import Passes, Rows, Runs
+from mlmissing.gaussian.levels.layout import Batch, ClusteredRows
+from mlmissing.gaussian.levels.stacks import solve_each, transform_each
 from mlmissing.gaussian.normal import Normal, cholesky, factorise, invert_factor, normal
 from mlmissing.gaussian.ridge import Ridge, with_stable_ridge
 from mlmissing.gaussian.singular import Singular, fit_moments, fit_regular

@@ -161,8 +161,7 @@ class TwoLevelEstimate(MomentEstimate):
         cov, icc = self._sampling.cov, table["estimate"].to_numpy()
         spread = icc**2 * cov[w, w] - 2 * icc * (1 - icc) * cov[w, b] + (1 - icc) ** 2 * cov[b, b]
         errors = np.sqrt(spread) / np.diag(self.standard_cov)[is_split]
-        n_clusters = sum(batch.seen.sum(axis=0) for batch in self.sample.rows.batches)
-        n = (np.diag(self.data.pair_counts) / n_clusters)[is_split]
+        n = (np.diag(self.data.pair_counts) / self.sample.rows.n_observing)[is_split]
         ratio = 1 + n * icc / (1 - icc)
         margin = stdtrit(self._sampling.df, 0.975) * errors * n / (ratio * (1 - icc) ** 2)
         ends = (ratio * np.exp([-margin, margin]) - 1).clip(0)

@@ -67,6 +67,12 @@ class ClusteredRows:
         return np.concatenate([batch.sizes for batch in self.batches])
 
     @cached_property
+    def n_observing(self) -> Ints:
+        """How many clusters observe each variable."""
+        counts: Ints = np.sum([batch.seen.sum(axis=0) for batch in self.batches], axis=0)
+        return counts
+
+    @cached_property
     def counts(self) -> tuple[float, float]:
         """The total weight of the rows, and of the clusters."""
         weights = np.concatenate([batch.weights for batch in self.batches])
@@ -117,7 +123,7 @@ class Batch:
         return Totals(holes, totals, hole_cov)
 
     def residuals(self, within: Normal, means: Floats, noise: Floats = NO_EXTRAS.noise) -> Floats:
-        """Each row less its cluster's mean, with the holes filled from `within`, whose mean is 0.
+        """Each row less its cluster's mean, with the holes filled from `within`.
 
         They get their conditional means, or with one `noise` for each, a draw.
         """

@@ -18,5 +18,6 @@ def mlmissing_imputers() -> list[Imputer]:
             draws=True,
             conditional_means=True,
             new_rows=True,
+            clusters=True,
         )
     ]

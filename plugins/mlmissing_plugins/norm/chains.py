@@ -1,16 +1,23 @@
 """Run several chains side by side, keeping their traces and every `thin`-th state."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mlmissing.plugin import (
     Dataset,
+    Filler,
     Floats,
     Noise,
+    NormalFiller,
     Rows,
     Saturated,
     SingularError,
+    normal,
     progress,
     remedy,
     share_out,
@@ -23,7 +30,58 @@ COLLAPSE = 300
 """Without a ridge, a chain this much nearer to singular than the EM fit is on its way there."""
 
 
-class Chains:
+class Chains(ABC):
+    """All start at `start`. `work_per_step` is about how many numbers a step needs."""
+
+    def __init__(
+        self,
+        fit: Saturated,
+        worst: Floats,
+        streams: list[np.random.Generator],
+        start: Any,
+        work_per_step: int,
+    ) -> None:
+        self.fit, self.worst, self.streams = fit, worst, streams
+        self.states = [start] * len(streams)
+        self.per_round = max(1, NUMBERS_PER_ROUND // work_per_step)
+        self.most_inflation = 1e12 if fit.ridge else COLLAPSE * fit.normal.inflation
+        self.n_functions = 2 * len(fit.normal.mean) + 2
+
+    def run(self, n_steps: int, thin: int, keep: int) -> tuple[Floats, list[Any]]:
+        """Chains × steps × monitored functions, and each chain's last `keep` thinned states."""
+        traces = np.empty((len(self.states), n_steps, self.n_functions))
+        saved: dict[tuple[int, int], Any] = {}
+
+        def one_round(first: int, chain: int) -> None:
+            states = self._advance(chain, traces[chain, first : first + self.per_round])
+            self.states[chain] = copy(states[-1])
+            for place, step in enumerate(range(n_steps - 1, -1, -thin)[:keep]):
+                if 0 <= step - first < len(states):
+                    saved[place, chain] = copy(states[step - first])
+
+        for first in progress(range(0, n_steps, self.per_round), "Sampling"):
+            share_out(partial(one_round, first), len(self.states))
+        return traces, [saved[key] for key in sorted(saved)]
+
+    @abstractmethod
+    def fillers(self, states: list[Any]) -> Sequence[Filler]:
+        """One for each saved state."""
+
+    @abstractmethod
+    def _advance(self, chain: int, traces: Floats) -> Any:
+        """Take a step for each row of `traces`, and fill it in. Returns the states."""
+
+    def _trace(self, moments: Floats, logdets: Floats, traces: Floats) -> None:
+        """From each step's [Σ, μ]: the worst linear function, log det Σ, means and variances."""
+        p, fitted = moments.shape[2], np.vstack([self.fit.normal.cov, self.fit.normal.mean])
+        traces[:, 0] = (moments - fitted).reshape(len(moments), -1) @ self.worst
+        traces[:, 1], traces[:, 2 : p + 2] = logdets, moments[:, p]
+        traces[:, p + 2 : 2 * p + 2] = moments.diagonal(axis1=1, axis2=2)
+
+
+class SingleLevelChains(Chains):
+    """A state is [Σ, μ]."""
+
     def __init__(
         self,
         data: Dataset,
@@ -32,59 +90,43 @@ class Chains:
         worst: Floats,
         streams: list[np.random.Generator],
     ) -> None:
-        p, df = rows.n_columns, rows.nobs - 1 + fit.ridge
-        if df <= p - 1:
-            raise SingularError(
-                f"With {rows.nobs:.0f} rows and {p} variables there is no posterior distribution "
-                f"unless the ridge is above {p - rows.nobs:.0f}."
-                + remedy("Use {ridge}.", ridge="auto")
-            )
-        self.rows, self.fit, self.worst, self.streams = rows, fit, worst, streams
-        self.unlinked = data.unlinked if data.gaps else data.unlinked[:0]
-        self.noises = Noise.for_holes(rows), Noise.wishart(p, df)
-        self.start = np.vstack([fit.normal.cov, fit.normal.mean])
-        self.states = [self.start] * len(streams)
+        self.rows, self.unlinked = rows, data.unlinked if data.gaps else data.unlinked[:0]
+        self.noises = Noise.for_holes(rows), for_cov(rows.n_columns, rows.nobs, fit)
+        start = np.vstack([fit.normal.cov, fit.normal.mean])
+        super().__init__(fit, worst, streams, start, self.noises[0].size + 2 * start.size)
 
-    def run(self, n_steps: int, thin: int, keep: int) -> tuple[Floats, list[Floats]]:
-        """Chains × steps × monitored functions, and each chain's last `keep` thinned states.
-
-        The functions are the worst linear function, log det Σ, the means and the variances.
-        """
-        n_chains, (p, size) = len(self.states), (self.rows.n_columns, self.start.size)
-        traces = np.empty((n_chains, n_steps, 2 * p + 2))
-        saved = np.empty((n_chains, keep, p + 1, p))
-        saved_steps = n_steps - 1 - thin * np.arange(keep)
-        work_per_step = self.noises[0].size + 2 * size
-        per_round = max(1, NUMBERS_PER_ROUND // work_per_step)
-
-        def one_round(steps: slice, chain: int) -> None:
-            here = (steps.start <= saved_steps) & (saved_steps < steps.stop)
-            states = self._advance(chain, traces[chain, steps])
-            saved[chain, here] = states[saved_steps[here] - steps.start]
-
-        for first in progress(range(0, n_steps, per_round), "Sampling"):
-            share_out(partial(one_round, slice(first, first + per_round)), n_chains)
-        return traces, list(saved.swapaxes(0, 1).reshape(-1, p + 1, p))
+    def fillers(self, states: list[Floats]) -> list[NormalFiller]:
+        normals = (normal(state[-1], state[:-1]) or self.fit.normal for state in states)
+        return [NormalFiller(each, draws=True) for each in normals]
 
     def _advance(self, chain: int, traces: Floats) -> Floats:
-        """Take a step for each row of `traces`, and fill it in. Returns the states."""
         rng, runs, ridge = self.streams[chain], self.rows.runs, float(self.fit.ridge)
         n_steps, p = len(traces), self.rows.n_columns
         states, logdets = np.empty((n_steps + 1, p + 1, p)), np.empty(n_steps + 1)
         states[0] = self.states[chain]
-        for_holes, for_cov = (noise.draw(n_steps, rng) for noise in self.noises)
-        noise = for_holes, for_cov, rng.standard_normal((n_steps, p))
-        most_inflation = 1e12 if ridge else COLLAPSE * self.fit.normal.inflation
+        for_holes, bartlett = (noise.draw(n_steps, rng) for noise in self.noises)
+        noise = for_holes, bartlett, rng.standard_normal((n_steps, p))
         products = self.rows.products(len(runs.n_holes))
         if not advance(
-            runs, products, ridge, self.unlinked, most_inflation, *noise, states, logdets
+            runs, products, ridge, self.unlinked, self.most_inflation, *noise, states, logdets
         ):
-            raise SingularError(
-                "The draws of the covariance matrix collapse: too few rows observe the columns "
-                "together." + remedy("Use {ridge}, or a larger ridge.", ridge="auto")
-            )
-        states, self.states[chain] = states[1:], states[-1].copy()
-        traces[:, 0] = (states - self.start).reshape(n_steps, -1) @ self.worst
-        traces[:, 1], traces[:, 2 : p + 2] = logdets[1:], states[:, p]
-        traces[:, p + 2 :] = states.diagonal(axis1=1, axis2=2)
-        return states
+            raise collapse()
+        self._trace(states[1:], logdets[1:], traces)
+        return states[1:]
+
+
+def for_cov(p: int, n_rows: float, fit: Saturated) -> Noise:
+    """The noise for drawing the covariance matrix of these rows, under the ridge of `fit`."""
+    if (df := n_rows - 1 + fit.ridge) <= p - 1:
+        raise SingularError(
+            f"With {n_rows:.0f} rows and {p} variables there is no posterior distribution "
+            f"unless the ridge is above {p - n_rows:.0f}." + remedy("Use {ridge}.", ridge="auto")
+        )
+    return Noise.wishart(p, df)
+
+
+def collapse() -> SingularError:
+    return SingularError(
+        "The draws of the covariance matrix collapse: too few rows observe the columns together."
+        + remedy("Use {ridge}, or a larger ridge.", ridge="auto")
+    )

@@ -40,7 +40,7 @@ def advance(
         if step + 1 < len(states):
             current = Normal(mean, cov, whitener, augmented, logdets[step], inflation)
             draw_scatter(runs, products, current, hole_noise[step], scatter)
-            _draw_parameters(
+            draw_parameters(
                 mean, scatter, ridge, bartlett[step], mean_noise[step], states[step + 1]
             )
             if len(unlinked):
@@ -49,7 +49,7 @@ def advance(
 
 
 @kernel
-def _draw_parameters(
+def draw_parameters(
     mean: Floats, scatter: Floats, ridge: float, bartlett: Floats, noise: Floats, out: Floats
 ) -> None:
     """The P step: Σ from its inverse Wishart, then μ from N(x̄, Σ/n)."""

@@ -1,0 +1,193 @@
+"""Data augmentation for rows in clusters, with random intercepts.
+
+Row i of cluster j is G f_j + x_ij, with x ~ N(μ, Σ_W) and f ~ N(α, Ψ). The entries of f are the
+cluster's own variables and, for each of the others, a latent one. So Σ_B = GΨG′ has more parameters
+than it needs (Liu and Wu's parameter expansion), which does two things. The chain moves freely even
+where Σ_B is close to singular, as it is in most data. And the prior is flat in each standard
+deviation near zero, and close to Jeffreys's for larger ones (Mulder and Pericchi's matrix F),
+where an inverse Wishart would inflate small intraclass correlations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlmissing.plugin import (
+    Batch,
+    ClusteredRows,
+    Filler,
+    Floats,
+    ImputationData,
+    Noise,
+    Normal,
+    Saturated,
+    normal,
+    solve_each,
+    transform_each,
+    unlink,
+)
+from mlmissing_plugins.norm.chains import Chains, collapse, for_cov
+from mlmissing_plugins.norm.steps import draw_parameters
+
+SPARE_CLUSTERS = 4
+"""With fewer clusters than this beyond the number of variables, the prior makes up the rest."""
+OWN_SCALE = 0.1
+"""The prior's sum of squares for an own variable, in clusters. It keeps Ψ regular."""
+
+
+@dataclass(frozen=True)
+class TwoLevelFiller(Filler):
+    """One draw of the parameters: the distributions of x and of f, and G."""
+
+    within: Normal
+    effects: Normal
+    loadings: Floats
+    draws = True
+
+    def fill(self, data: ImputationData, rng: np.random.Generator) -> Floats:
+        completed = np.empty(data.values.shape)
+        for batch in data.remember(clustered_rows).batches:
+            effects, rest = self.draw(batch, rng)
+            rows = effects[batch.of_row]
+            rows[:, batch.varying] = rest + (effects @ self.loadings.T)[batch.of_row]
+            completed[batch.members] = rows
+        return completed[data.holes]
+
+    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The I step: each cluster's f with the holes integrated out, and then each row's x."""
+        within, prior, sizes = self.within, self.effects.precision, batch.sizes[:, None]
+        _, completed, hole_cov = batch.sweep(within)
+        reach = within.precision @ self.loadings
+        precision = sizes[..., None] * (self.loadings.T @ reach) - transform_each(hole_cov, reach)
+        precision += prior
+        pull = (completed - sizes * within.mean) @ reach + prior @ self.effects.mean
+        pull -= np.einsum("jab,jb->ja", precision, batch.own_values)
+        drawn = solve_each(precision, ~batch.known, pull, rng.standard_normal(pull.shape))
+        effects = drawn.solutions + batch.own_values
+        noise = rng.standard_normal(batch.rows.runs.first_cell[-1])
+        return effects, batch.residuals(within, effects @ self.loadings.T, noise)
+
+
+def clustered_rows(data: ImputationData) -> ClusteredRows:
+    assert data.clusters
+    return ClusteredRows(
+        data.values, data.clusters.of_row, data.clusters.own[data.coding.column_of]
+    )
+
+
+class TwoLevelChains(Chains):
+    """They trace what single-level chains do, for a whole row, and then the variances between."""
+
+    def __init__(
+        self,
+        data: ImputationData,
+        fit: Saturated,
+        worst: Floats,
+        streams: list[np.random.Generator],
+    ) -> None:
+        rows = self.rows = data.remember(clustered_rows)
+        (n_rows, n_clusters), varying, p = rows.counts, rows.varying, len(rows.is_own)
+        lower = np.ix_(varying, varying)
+        self.unlinked = data.unlinked[lower]
+        lacking = max(p + SPARE_CLUSTERS - rows.n_observing.min(), 0)
+        self.prior = np.diag(np.append(np.where(rows.is_own, OWN_SCALE + lacking, 1.0), 0))
+        self.noises = Noise.wishart(p, n_clusters + lacking), for_cov(len(varying), n_rows, fit)
+        # Each column of G has the prior of a cluster's mean, were the rows independent.
+        mean, cov = fit.normal.mean[varying], fit.normal.cov[lower]
+        self.root = np.linalg.cholesky(cov * n_clusters / n_rows)
+        start = TwoLevelFiller(
+            _regular(mean, cov), _regular(np.zeros(p), np.eye(p)), self.root @ np.eye(p)[varying]
+        )
+        super().__init__(fit, worst, streams, start, data.values.size // 10 + 8 * p * p)
+        self.n_functions += len(varying)
+
+    def fillers(self, states: list[TwoLevelFiller]) -> list[TwoLevelFiller]:
+        return states
+
+    def _advance(self, chain: int, traces: Floats) -> list[TwoLevelFiller]:
+        rng, state, states = self.streams[chain], self.states[chain], []
+        for noise in zip(*(each.draw(len(traces), rng) for each in self.noises), strict=True):
+            parts = [_products(batch, *state.draw(batch, rng)) for batch in self.rows.batches]
+            of_clusters, of_rows = map(sum, zip(*parts, strict=True))
+            state = self._draw_parameters(state, of_clusters, of_rows, *noise, rng)
+            states.append(state)
+        self._trace_levels(states, traces)
+        return states
+
+    def _draw_parameters(
+        self,
+        state: TwoLevelFiller,
+        of_clusters: Floats,
+        of_rows: Floats,
+        for_effects: Floats,
+        for_within: Floats,
+        rng: np.random.Generator,
+    ) -> TwoLevelFiller:
+        """The P step: (α, Ψ) given the clusters' f; G given Σ_W; and (μ, Σ_W) given G."""
+        r, p = state.loadings.shape
+        mean, cov = _draw_moments(of_clusters + self.prior, 0.0, for_effects, rng)
+        loadings = self._draw_loadings(state, of_rows, rng)
+        to_rest = np.eye(r + 1, p + r + 1, p)
+        to_rest[:r, :p] = state.loadings - loadings
+        centre, within = _draw_moments(
+            to_rest @ of_rows @ to_rest.T, self.fit.ridge, for_within, rng
+        )
+        if self.unlinked.any():
+            unlink(within, self.unlinked)
+        # Only the sum of the two means matters, so the latent entries of α are kept from drifting.
+        drift = mean * ~self.rows.is_own
+        within_now = _regular(centre + loadings @ drift, within, self.most_inflation)
+        return TwoLevelFiller(within_now, _regular(mean - drift, cov), loadings)
+
+    def _draw_loadings(
+        self, state: TwoLevelFiller, of_rows: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Regress the rows on f. On two sets of principal axes, the slopes are independent."""
+        p = state.loadings.shape[1]
+        centred = of_rows[:-1, :p] - np.outer(of_rows[:-1, -1], of_rows[-1, :p] / of_rows[-1, -1])
+        pull = self.root.T @ state.within.precision
+        (of_errors, left), (of_effects, right) = map(
+            np.linalg.eigh, (pull @ self.root, centred[:p])
+        )
+        precisions = np.outer(of_errors, of_effects.clip(0)) + 1
+        slopes = left.T @ pull @ (centred[p:] + state.loadings @ centred[:p]) @ right / precisions
+        slopes += rng.standard_normal(slopes.shape) / np.sqrt(precisions)
+        loadings: Floats = self.root @ left @ slopes @ right.T
+        return loadings
+
+    def _trace_levels(self, states: list[TwoLevelFiller], traces: Floats) -> None:
+        varying, p = self.rows.varying, len(self.rows.is_own)
+        reach = np.tile(np.eye(p), (len(states), 1, 1))
+        reach[:, varying] = [state.loadings for state in states]
+        effects = np.array([np.vstack([state.effects.cov, state.effects.mean]) for state in states])
+        moments = effects @ reach.mT
+        moments[:, :p] = reach @ moments[:, :p]
+        traces[:, 2 * p + 2 :] = moments[:, varying, varying]
+        moments[:, varying[:, None], varying] += [state.within.cov for state in states]
+        moments[:, p, varying] += [state.within.mean for state in states]
+        self._trace(moments, np.linalg.slogdet(moments[:, :p])[1], traces)
+
+
+def _products(batch: Batch, effects: Floats, rest: Floats) -> tuple[Floats, Floats]:
+    """The cross-products of [f, 1] over the clusters, and of [f, x, 1] over the rows."""
+    (n, p), sizes = effects.shape, batch.sizes[:, None]
+    means = np.hstack([effects, batch.total(rest) / sizes, np.ones((n, 1))])
+    of_rows = means.T @ (means * sizes)
+    of_rows[p:-1, p:-1] = rest.T @ rest
+    own = np.hstack([effects, means[:, -1:]])
+    return own.T @ own, of_rows
+
+
+def _draw_moments(
+    products: Floats, ridge: float, bartlett: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    p = len(products) - 1
+    drawn = np.empty((p + 1, p))
+    draw_parameters(np.zeros(p), products, float(ridge), bartlett, rng.standard_normal(p), drawn)
+    return drawn[p], drawn[:p]
+
+
+def _regular(mean: Floats, cov: Floats, most_inflation: float = np.inf) -> Normal:
+    if (found := normal(mean, cov)) is None or not found.inflation < most_inflation:
+        raise collapse()
+    return found
