@@ -69,8 +69,6 @@ def _check_comparable(first: ModelEstimate, second: ModelEstimate) -> None:
             "The fits must have the same variables, auxiliary ones included. To drop a path, keep "
             "its variable and fix it at zero, as in 'y ~ x + 0*z'."
         )
-    if first.data.design.names != second.data.design.names:
-        raise ModelError("The fits must have the same weights, clusters and strata.")
     if _by_level(first) != _by_level(second):
         raise ModelError(
             "The fits must have the same variables at each level. To drop a variable's part at "

@@ -33,10 +33,6 @@ class ModelParameters(Coefficients):
     def _quantities_at(self, position: Position) -> derived.Quantities: ...
 
     @property
-    def _reference_df(self) -> float:
-        return self._sampling.df
-
-    @property
     def params(self) -> "pd.Series[float]":
         """Every parameter, fixed ones too, and then those defined with ':='."""
         return self._labelled(self._quantities.values, "estimate")
