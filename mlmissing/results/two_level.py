@@ -15,7 +15,6 @@ from mlmissing.data.design import ScoreSums
 from mlmissing.display.summary import Summary
 from mlmissing.errors import MlmissingError, OptionError, listing
 from mlmissing.gaussian.em import TOLERANCE
-from mlmissing.gaussian.information import inverse
 from mlmissing.gaussian.levels.em import TwoLevelFit
 from mlmissing.gaussian.levels.sample import (
     MOST_TWO_LEVEL_ITERATIONS,
@@ -99,7 +98,7 @@ class _Errors:
     fit: TwoLevelFit
 
     def inverse_information(self) -> Floats:
-        return inverse(self.sample.saturated_information(self.fit))
+        return self.sample.saturated_covariance(self.fit)
 
     def influence(self) -> ScoreSums:
         sums = self.sample.score_sums(self.fit.moments, self.sample.directions)
@@ -228,7 +227,10 @@ class TwoLevelEstimate(MomentEstimate):
 
     def _level_notes(self) -> list[str]:
         (within, between), notes = self.sample.levels, []
-        for lacks, words in (~within, "One value in a cluster"), (~between, "The same mean in all"):
+        for lacks, words in (
+            (~within, "One value in a cluster"),
+            (~between, "The same mean in every cluster"),
+        ):
             if lacks.any():
                 notes.append(f"{words}: {listing(compress(self.data.names, lacks))}.")
         rank = np.linalg.matrix_rank(self.fit.moments.between, tol=1e-9, hermitian=True)

@@ -69,6 +69,12 @@ def improper(optimum: Evaluation) -> Improper:
 
 def notes(data: Data, model: Model, solution: Solution) -> list[str]:
     found, reasons = [*improper(solution.optimum).notes(), *model.notes, *data.notes()], []
+    if solution.held:
+        text = (
+            f"Fixed at zero, and so counted in df: {listing(solution.held)}. Left free, the "
+            "variance falls below zero and the search finds no maximum."
+        )
+        found.append(Note(text, kind=NoteKind.IMPROPER_SOLUTION))
     for group, part in enumerate(model.split(data)):
         absent = part.unlinked.diagonal()
         reasons += [gap.reason for gap in part.gaps if not absent[[gap.first, gap.second]].any()]

@@ -40,8 +40,8 @@ def fit_model(
 
     Parameters
     ----------
-    kind : FullInformation, TwoStage or maximum_likelihood(loss)
-        What is maximised. Only the first has a normal likelihood for two levels.
+    kind : FullInformation, TwoStage, TwoLevelSolution or maximum_likelihood(loss)
+        What is maximised.
     title : str
         The heading of the result's summary.
     data : Data
@@ -72,17 +72,19 @@ def fit_model(
     """
     parts, robust, choose_errors = model.split(data), uses_sandwich(data, se), sampling_covariance
     observe: Callable[[Sequence[Data]], Observed] = partial(_observe, ridge)
-    if model.table.has_levels and kind is TwoStage:
-        raise OptionError("Two levels are fitted by full information: " + mention("omit {method}."))
-    if model.table.has_levels and kind is FullInformation:
+    if model.table.has_levels and kind in (FullInformation, TwoStage):
+        raise OptionError("This method fits one level. For two, " + mention("omit {method}."))
+    if kind is TwoLevelSolution:
         check_levels(model.table, parts)
-        kind, observe = TwoLevelSolution, partial(ObservedLevels.of, model.table)
+        observe = partial(ObservedLevels.of, model.table)
         robust = se == "robust" or (robust and not has_only_clusters(data))
         choose_errors = two_level_sampling
     observed = observe(parts)
     if model.is_saturated:
         observed.saturated_fits()  # If EM finds no maximum, a second search would only be slower.
     solution = kind(model.table, observed, robust, max_iter)
+    if solution.held:
+        model = replace(model, table=solution.table)
     sampling = choose_errors(
         data,
         se,

@@ -17,6 +17,7 @@ from mlmissing.plugin import (
     Partitioned,
     Seed,
     Several,
+    TwoLevelSolution,
     fit_model,
     fit_moments,
     hookimpl,
@@ -39,7 +40,8 @@ def estimate(
 ) -> Estimate:
     errors: dict[str, Any] = {"se": se, "replications": replications, "seed": seed}
     if model:
-        return fit_model(FullInformation, TITLE, data, model, max_iter=max_iter, **errors)
+        kind = TwoLevelSolution if model.table.has_levels else FullInformation
+        return fit_model(kind, TITLE, data, model, max_iter=max_iter, **errors)
     if se != "information" or not _is_for_moments_alone(data):
         # The moments of redundant columns can be estimated, but not as a model's parameters.
         with suppress(CollinearError):

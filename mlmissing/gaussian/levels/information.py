@@ -42,8 +42,13 @@ class _Terms(NamedTuple):
     """Each row's uu′ + PVP."""
 
 
-def information(rows: ClusteredRows, at: TwoLevel, directions: TwoLevel) -> Floats:
-    """Minus the second derivatives along q `directions`, stacked as q × p and q × p × p."""
+def information(
+    rows: ClusteredRows, at: TwoLevel, directions: TwoLevel, stretch: float = 1.0
+) -> Floats:
+    """Minus the second derivatives along q `directions`, stacked as q × p and q × p × p.
+
+    The data are taken to lie `stretch` times as far from μ as they do.
+    """
     d_mean, d_within, d_between = directions
     d_within = d_within[:, rows.varying][:, :, rows.varying]
     (q, p), r = d_mean.shape, len(rows.varying)
@@ -54,7 +59,7 @@ def information(rows: ClusteredRows, at: TwoLevel, directions: TwoLevel) -> Floa
     halved, m = _halved(d_within).T.copy(), r * (r + 1) // 2
     matrix, among_within, across = np.zeros((q, q)), np.zeros((k, k)), np.zeros((k, q))
     of_rows, of_clusters = np.zeros((m, m)), np.zeros((p * (p + 1) // 2,) * 2)
-    for terms in _terms(rows, at, (m + r) ** 2 // 2 + (r * r * k + p * q) // 2):
+    for terms in _terms(rows, at, (m + r) ** 2 // 2 + (r * r * k + p * q) // 2, stretch):
         batch, effects, doubt, precisions, pulls, squares = terms
         weights, n = batch.weights[:, None, None], len(batch.sizes)
         of_rows += precisions.T @ (
@@ -109,7 +114,9 @@ def require_few_variables(p: int) -> None:
         )
 
 
-def _terms(rows: ClusteredRows, at: TwoLevel, per_cluster: int) -> Iterator[_Terms]:
+def _terms(
+    rows: ClusteredRows, at: TwoLevel, per_cluster: int, stretch: float = 1.0
+) -> Iterator[_Terms]:
     r, errors = len(rows.varying), at.of_errors(rows.varying)
     assert errors
     require_memory(6 * (per_cluster + rows.sizes.max() * r * r), "The errors", FEWER_COLUMNS)
@@ -118,7 +125,8 @@ def _terms(rows: ClusteredRows, at: TwoLevel, per_cluster: int) -> Iterator[_Ter
         effects, source = effects_in(batch, at, errors), batch.rows.source
         hole_cov, pulls = np.zeros((len(source), r, r)), np.zeros((len(source), r))
         add_holes(batch.rows.runs, source, effects.totals.holes, pulls, hole_cov)
-        pulls[source] = effects.residuals @ inverse
+        pulls[source] = effects.residuals @ (stretch * inverse)
+        effects = effects._replace(pull=stretch * effects.pull)
         precisions = inverse - transform_each(hole_cov, inverse)
         doubt = reach[rows.varying] - transform_each(effects.precision, reach)
         squares = _packed(precisions @ doubt.repeat(batch.sizes, axis=0) @ precisions)

@@ -1,6 +1,7 @@
 """A dataset as a two-level sample: its checks, its unrestricted fit, and that fit's errors."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from mlmissing.errors import (
     listing,
 )
 from mlmissing.gaussian.em import SUSPECT_INFLATION, dependent_columns, is_thin, rows_of
-from mlmissing.gaussian.information import unpack
+from mlmissing.gaussian.information import inverse, unpack
 from mlmissing.gaussian.levels.em import TwoLevelFit, fit_two_levels
 from mlmissing.gaussian.levels.information import information, require_few_variables, scores
 from mlmissing.gaussian.levels.layout import ClusteredRows
@@ -85,6 +86,10 @@ class ClusteredSample:
             raise DataError(
                 f"Two levels need three clusters or more, and some with several rows. {name!r} "
                 f"divides {counted(len(clusters), 'row')} into {np.count_nonzero(sizes):,}."
+            )
+        if not levels.within.any():
+            raise DataError(
+                f"Nothing varies within the clusters of {name!r}. Keep one row of each."
             )
         if weights is not None and not np.allclose(
             weights, np.bincount(clusters, weights)[clusters] / sizes[clusters]
@@ -153,17 +158,21 @@ class ClusteredSample:
         mean, *packed = np.split(units, [p, (len(self.free) + p) // 2], axis=1)
         return TwoLevel(mean, *(unpack(each, p)[1] for each in packed))
 
-    def saturated_information(self, fit: TwoLevelFit) -> Floats:
-        """The information about the `free` moments.
+    def saturated_covariance(self, fit: TwoLevelFit) -> Floats:
+        """The inverse of the information about the `free` moments.
 
         At a singular Σ_B the likelihood still slopes, and may curve the wrong way. That part of the
         curvature is taken out, which leaves what a maximum just inside the boundary would have.
+        Where very unequal clusters defeat that, the expected information serves.
         """
         d_between, slopes = self.directions.between, fit.slopes
         bent = slopes.between @ d_between @ slopes.mean_information * (2 / self.rows.counts[1])
         matrix = information(self.rows, fit.moments, self.directions)
-        matrix -= np.tensordot(bent, d_between, ((1, 2), (1, 2)))
-        return matrix
+        with suppress(SingularError):
+            return inverse(matrix - np.tensordot(bent, d_between, ((1, 2), (1, 2))))
+        # With no residuals, the information is twice its part for the means, less its expectation.
+        of_means = self.directions.mean @ slopes.mean_information @ self.directions.mean.T
+        return inverse(2 * of_means - information(self.rows, fit.moments, self.directions, 0.0))
 
     def _failure(self, fit: TwoLevelFit) -> ConvergenceError:
         convergence, rows, coding = fit.convergence, self.rows, self.data.coding

@@ -35,7 +35,9 @@ def solve_each(
 def transform_each(matrices: Floats, by: Floats) -> Floats:
     """T′MT for each matrix M, and one T."""
     (n, size, _), width = matrices.shape, by.shape[1]
-    return np.ascontiguousarray(by.T) @ (matrices.reshape(-1, size) @ by).reshape(n, size, width)
+    return np.ascontiguousarray(by.T) @ (matrices.reshape(n * size, size) @ by).reshape(
+        n, size, width
+    )
 
 
 @kernel

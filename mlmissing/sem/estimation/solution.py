@@ -27,6 +27,9 @@ from mlmissing.sem.specification.table import ParameterTable
 class Solution:
     """Maximum likelihood under any loss. It fits at once, and computes the rest on first use."""
 
+    held: tuple[str, ...] = ()
+    """The variances that had to be fixed at zero, as they are in `table`."""
+
     def __init__(
         self,
         table: ParameterTable,
@@ -167,4 +170,4 @@ class Solution:
 
 
 def likelihood_ratio(saturated: Sequence[Saturated | Group], model: Evaluation) -> float:
-    return max(0.0, 2 * (sum(fit.loglik for fit in saturated) - model.loglik))
+    return max(0.0, 2 * float(sum(fit.loglik for fit in saturated) - model.loglik))

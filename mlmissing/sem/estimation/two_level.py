@@ -1,8 +1,10 @@
 """A model with `level:` blocks, fitted by the two-level normal likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,6 @@ from mlmissing.arrays import Floats
 from mlmissing.data.dataset import Data
 from mlmissing.data.design import ScoreSums
 from mlmissing.errors import ConvergenceError, DataError, ModelError, listing
-from mlmissing.gaussian.information import inverse
 from mlmissing.gaussian.levels.em import TwoLevelFit, fit_two_levels
 from mlmissing.gaussian.levels.information import information
 from mlmissing.gaussian.levels.likelihood import TwoLevel, evaluate
@@ -24,7 +25,12 @@ from mlmissing.sem.estimation.loss import ByLevel, Loss
 from mlmissing.sem.estimation.observed import Observed
 from mlmissing.sem.estimation.search import MOST_MODEL_ITERATIONS
 from mlmissing.sem.estimation.solution import Solution
-from mlmissing.sem.specification.table import ParameterTable
+from mlmissing.sem.specification.table import Parameter, ParameterTable
+
+PATIENCE = 50
+"""A fit that is still going after this many steps is looked at for a falling variance."""
+ROUGH_SHARE = 0.01
+"""This much of each variance is added between clusters, so that start values are regular."""
 
 
 class TwoLevelLoss(Loss):
@@ -78,7 +84,7 @@ class ObservedLevels(Observed):
         found = []
         for sample, fit in zip(self.samples, fits, strict=True):
             mean, within, between = fit.moments
-            between = between + np.diag(0.01 * np.diag(within + between))
+            between = between + np.diag(ROUGH_SHARE * np.diag(within + between))
             found.append((mean, np.array([within + np.diag(sample.rows.is_own), between])))
         return found
 
@@ -108,7 +114,12 @@ def check_levels(table: ParameterTable, parts: Sequence[Data]) -> None:
 
 
 class TwoLevelSolution(Solution):
-    """EM fits the saturated model, whose Σ_B may be singular but not improper."""
+    """The `kind` for `fit_model` that maximises the normal likelihood of rows in clusters.
+
+    A variance at level 2 may be estimated below zero, as in lavaan. But then the likelihood has
+    poles, where the covariance of the largest clusters' means is singular. A variance that falls
+    towards one is held at zero instead, as a mixed model would hold it.
+    """
 
     def __init__(
         self,
@@ -118,7 +129,16 @@ class TwoLevelSolution(Solution):
         max_iter: int = MOST_MODEL_ITERATIONS,
         loss: Any = TwoLevelLoss,
     ) -> None:
-        super().__init__(table, observed, robust, max_iter, loss)
+        with _advice_on_small_variances(table, observed):
+            while max_iter > PATIENCE:
+                try:
+                    super().__init__(table, observed, robust, PATIENCE, loss)
+                    return
+                except ConvergenceError as error:
+                    if not (row := _falling_variance(table, error.state)):
+                        break
+                    table, self.held = table.fixing(row.free, 0.0), (*self.held, row.name)
+            super().__init__(table, observed, robust, max_iter, loss)
 
     def _saturated_fits(self, observed: Observed) -> list[Any]:
         return observed.saturated_fits()
@@ -126,7 +146,7 @@ class TwoLevelSolution(Solution):
     def _saturated_inflation(self) -> float:
         return sum(
             np.vdot(
-                inverse(sample.saturated_information(fit)),
+                sample.saturated_covariance(fit),
                 sample.score_sums(fit.moments, sample.directions).covariance,
             )
             for sample, fit in self._fits
@@ -150,3 +170,34 @@ class TwoLevelSolution(Solution):
     @cached_property
     def _fits(self) -> list[tuple[Any, TwoLevelFit]]:
         return list(zip(self.observed.samples, self._saturated_fits(self.observed), strict=True))
+
+
+def _falling_variance(table: ParameterTable, state: Any) -> Parameter | None:
+    """A negative variance at level 2, if its variable covaries with no other there."""
+    covarying = {
+        (n, r.block) for r in table.rows if r.op == "~~" and r.lhs != r.rhs for n in r.ends
+    }
+    for row in compress(table.rows, table.is_variance & (table.free >= 0)):
+        is_negative = isinstance(state, dict) and state[row.name] < 0
+        if row.level and is_negative and (row.lhs, row.block) not in covarying:
+            return row
+    return None
+
+
+@contextmanager
+def _advice_on_small_variances(table: ParameterTable, observed: Observed) -> Iterator[None]:
+    """Most models that fail ask too much of a variable in which the clusters hardly differ."""
+    try:
+        yield
+    except (ConvergenceError, ModelError) as error:
+        sample, (within, between) = observed.samples[0], observed.rough_moments()[0][1]
+        n_rows, n_clusters = sample.rows.counts  # type: ignore[attr-defined]
+        chance = 3 * np.sqrt(2 * n_clusters) / n_rows  # three errors of a variance that is zero
+        small = np.diag(between) < (chance + ROUGH_SHARE) * np.diag(within)
+        both = np.logical_and(*(block.observes for block in table.groups[0]))
+        if names := list(compress(table.roles.observed, both & small)):
+            error.args = (
+                error.message + f" The clusters hardly differ in {listing(names)}: try leaving "
+                f"{'them' if names[1:] else 'it'} out of level 2.",
+            )
+        raise

@@ -1,7 +1,7 @@
 """The parameter table: every parameter of a model, in every group and level, fixed or free."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -104,6 +104,16 @@ class ParameterTable:
     @cached_property
     def blocks(self) -> list[Block]:
         return [block for levels in self.groups for block in levels]
+
+    def fixing(self, free: int, value: float) -> "ParameterTable":
+        """The same table, with the rows that share this free parameter fixed at `value`."""
+        rows = (
+            row._replace(fixed=value, free=-1)
+            if row.free == free
+            else row._replace(free=row.free - (row.free > free))
+            for row in self.rows
+        )
+        return replace(self, rows=tuple(rows))
 
     @property
     def has_levels(self) -> bool:
