@@ -24,7 +24,7 @@ def complete_rows(
     if absent := [name for name in columns if name not in frame.columns]:
         raise DataError(f"Not every imputation has the same columns: one lacks {listing(absent)}.")
     rows = frame[list(columns)]
-    complete = rows.notna().to_numpy().all(axis=1) & among
+    complete = np.asarray(rows.notna().to_numpy().all(axis=1) & among)
     if not complete.any():
         raise DataError(f"No row has a value in all of {listing(columns)}.")
     return rows if complete.all() else rows.iloc[np.flatnonzero(complete)], complete
@@ -60,7 +60,7 @@ class Columns:
         return {key: _converted(frame[key[0]], kind) for key, kind in types if key[0] in frame}
 
     def levels_of(self, name: Hashable) -> list[Any]:
-        kind = self._types.get((name, True), self._types.get((name, False)))
+        kind: Any = self._types.get((name, True), self._types.get((name, False)))
         return [] if kind is float else [False, True] if kind is bool else list(kind)
 
 

@@ -191,7 +191,7 @@ class DesignBuilder:
             fault = f"is not after {entry[0].name()!r}" if entry else "is negative"
             raise DataError(
                 f"In {where}, the time {time.name()!r} {fault} in {counted(wrong.sum(), 'row')}, "
-                f"first at index {rows.index[wrong.argmax()]}. Correct those, or leave them out."
+                f"first at index {rows.index[wrong][0]}. Correct those, or leave them out."
             )
         if not happened.any():
             raise ModelError(f"In {where}, {event.name()!r} has no event, so nothing is estimable.")
@@ -204,7 +204,7 @@ def _with_ties_restored(times: Floats) -> Floats:
     """Times that differ only by rounding, as differences of dates can, are tied, as in R."""
     distinct = np.unique(times)
     firsts = distinct[np.diff(distinct, prepend=-np.inf) > 1.49e-8 * np.abs(distinct).mean()]
-    return firsts[np.searchsorted(firsts, times, side="right") - 1]
+    return np.asarray(firsts[np.searchsorted(firsts, times, side="right") - 1])
 
 
 def _as_levels(outcome: Term) -> Term:

@@ -213,6 +213,7 @@ def _functions() -> dict[str, Function]:
 
 def _applied(name: str, method: Function, values: Any, *args: Any, **options: Any) -> Any:
     """Call one of patsy's transformations, unless it would make too many columns."""
+    sizes: list[Any]
     if name not in SPLINES:
         sizes = [0]
     elif name == "te":

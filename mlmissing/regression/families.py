@@ -207,7 +207,7 @@ def events(values: Any, name: str) -> Floats:
     cells = pd.Series(values)
     codes = cells.dropna().unique().tolist()
     if set(codes) <= {0, 1} or set(codes) <= {1, 2}:
-        return cells.to_numpy(float, na_value=np.nan) - (2 in codes)
+        return np.asarray(cells.to_numpy(float, na_value=np.nan) - (2 in codes))
     if len(codes) > 10:
         raise ModelError(
             f"The event {name!r} has {len(codes):,} different values. The order is "

@@ -67,7 +67,7 @@ class NaturalSpline(BSpline):
     """`ns(x, df=3)`: a cubic spline that is a straight line beyond the ends."""
 
     def transform(self, x: Floats, *_: Any, **__: Any) -> Floats:
-        inside = np.clip(x, *self._ends)
+        inside = np.clip(x, self._ends[0], self._ends[1])
         basis = self._spline(inside) + (x - inside)[..., None] * self._spline(inside, 1)
         return np.asarray(basis @ self._unbent)
 

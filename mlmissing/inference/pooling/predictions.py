@@ -60,7 +60,8 @@ def predict(
     else:
         each = [(x @ params + offset, _variances(x, cov)) for params, cov in fits]
         back = family.likelihood(regression.matrix(0).response).inverse_link  # type: ignore[attr-defined]
-    rules = Rules.of(*np.stack(each, axis=1), df_complete=analyses.df_complete)
+    estimates, variances = np.stack(each, axis=1)
+    rules = Rules.of(estimates, variances, analyses.df_complete)
     error = np.sqrt(rules.total)
     with np.errstate(all="ignore"):
         estimate, slope = back(rules.estimate)

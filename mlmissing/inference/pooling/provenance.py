@@ -21,7 +21,7 @@ _FAMILIES |= dict.fromkeys(["Logit", "Probit", "Binomial"], "binomial")
 
 def check_result(result: Any) -> list[str]:
     """Refuse a model that its imputations cannot support, or else give their notes on it."""
-    model = getattr(result, "model", None)
+    model: Any = getattr(result, "model", None)
     data = getattr(model, "data", None)
     frame = getattr(data, "frame", None)
     for carrier in (frame, getattr(data, "orig_endog", None), getattr(result, "durations", None)):
@@ -46,7 +46,8 @@ def check_result(result: Any) -> list[str]:
         names = {part: _column_like(frame, values) for part, values in added.items()}
         columns += [name for name in names.values() if name is not None]
         if names["event"] is not None:
-            text = _as_cox(*text.split("~", 1), names["event"], [names["strata"]], names["entry"])
+            time, _, terms = text.partition("~")
+            text = _as_cox(time, terms, names["event"], [names["strata"]], names["entry"])
     elif "MixedLM" in kinds and cluster is not None:
         slopes = [name for name in model.data.exog_re_names or () if name in frame]
         text += (

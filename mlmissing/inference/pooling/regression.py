@@ -91,8 +91,10 @@ class PooledRegression(Pooled):
         if not self.ratio_name:
             raise OptionError("Coefficients are logs of ratios only under a logit or log link.")
         logs = pd.concat([self.params.rename("ratio"), self.conf_int(alpha)], axis=1)
-        with np.errstate(over="ignore"):  # An ordinal model's thresholds are no ratios.
-            return np.exp(logs.loc[self.slopes] if self.family == "ordinal" else logs)
+        if self.family == "ordinal":  # Its thresholds are no ratios.
+            logs = logs.loc[self.slopes]
+        with np.errstate(over="ignore"):
+            return logs.apply(np.exp)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row per parameter: the usual table, what the missing values cost, and any ratios.

@@ -38,7 +38,7 @@ class Response(NamedTuple):
     groups: Ints | None = None
 
     def take(self, rows: Ints | Bools | slice) -> "Response":
-        return self._make(None if part is None else part[rows] for part in self)
+        return Response(*(part if part is None else part[rows] for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class Likelihood(ABC):
 
     def _newton(self, x: Floats, start: Floats, ridge: float, tolerance: float) -> Point:
         is_slope = np.tile(np.arange(x.shape[1]) >= self.has_intercept, self.equations)
-        penalty = ridge * np.append(is_slope, np.zeros(len(start) - len(is_slope)))
+        penalty = ridge * np.append(is_slope, np.zeros(len(start) - len(is_slope))).astype(float)
 
         def at(params: Floats) -> Point:
             point = self.at(x, params)

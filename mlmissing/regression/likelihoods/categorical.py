@@ -66,7 +66,8 @@ class Ordinal(Likelihood):
         information = (scores.T * self.weights) @ scores
         for by_params, curvatures in sides:
             information -= (by_params.T * (self.weights * curvatures / chances)) @ by_params
-        return Point(params, self.weights @ np.log(chances), self.weights @ scores, information)
+        loglik = float(self.weights @ np.log(chances))
+        return Point(params, loglik, self.weights @ scores, information)
 
     def scores(self, x: Floats, peak: Point) -> Floats:
         chances, slopes, _ = self._chances(x, self.offset, peak.params, self.y)

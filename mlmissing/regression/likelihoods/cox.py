@@ -15,9 +15,9 @@ from mlmissing.regression.likelihoods.base import Likelihood, Point, Response
 
 
 class _RiskSets(NamedTuple):
-    """Each row's relative risk; for each event, the `total` risk and the `mean` of x at risk."""
+    """Each row's relative risk; for each event, the `total` risk and the `mean` x at risk."""
 
-    index: Floats
+    logs: Floats
     risks: Floats
     total: Floats
     mean: Floats
@@ -53,7 +53,7 @@ class Cox(Likelihood):
         expected = self.weights * sets.risks * self._exposure(self.event_weights / sets.total)
         return Point(
             params,
-            weights @ sets.index[self.events] - self.event_weights @ np.log(sets.total),
+            float(weights @ sets.logs[self.events] - self.event_weights @ np.log(sets.total)),
             weights @ x[self.events] - expected @ x,
             (x.T * expected) @ x - (sets.mean.T * self.event_weights) @ sets.mean,
         )

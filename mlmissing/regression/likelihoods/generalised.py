@@ -41,16 +41,14 @@ class Generalised(Likelihood):
     def at(self, x: Floats, params: Floats) -> Point:
         index = x @ params + self.offset
         residuals, precisions, measures = self._working(index)
-        dispersion = 1.0
-        if self.has_dispersion:
-            pearson = self.weights @ (residuals**2 / precisions)
-            dispersion = max(
-                pearson / max(len(x) - len(params), 4 * (len(x) <= len(params))), 1e-300
-            )
+        logliks = self.row_logliks(index[:, None], self.response, measures.get("alpha", 1))
+        dispersion, df = 1.0, len(x) - len(params)
+        if self.has_dispersion:  # Only a draw can have no df, or no residuals.
+            pearson = float(self.weights @ (residuals**2 / precisions))
+            dispersion = max(pearson / (df if df > 0 else 4), 1e-300)
         return Point(
             params,
-            self.weights
-            @ self.row_logliks(index[:, None], self.response, measures.get("alpha", 1)),
+            float(self.weights @ logliks),
             (self.weights * residuals) @ x,
             (x.T * (self.weights * precisions)) @ x,
             dispersion,
@@ -82,7 +80,7 @@ class Generalised(Likelihood):
         means, kind = self.glm.link.inverse(index), type(self.glm).__name__
         signed = index if type(self.glm.link).__name__ == "Sqrt" else means
         is_possible = (signed >= 0) & (means <= (1 if kind == "Binomial" else np.inf))
-        return np.where(is_possible | (kind == "Gaussian"), means, np.nan)
+        return np.where(is_possible | (kind == "Gaussian" and self.y.min() < 0), means, np.nan)
 
     def _working(self, index: Floats) -> tuple[Floats, Floats, dict[str, float]]:
         """Each row's score and expected information for its index, and any other parameter."""
@@ -117,7 +115,7 @@ class Linear(Generalised):
         has_ones = bool((x[:, 0] == 1).all())
         centre = np.average(y, weights=self.weights) * has_ones
         both = np.column_stack([x, y - centre]) * np.sqrt(self.weights)[:, None]
-        triangle = np.linalg.qr(both, mode="r")
+        triangle = np.asarray(np.linalg.qr(both, mode="r"))
         root, squares = triangle[:-1, :-1], triangle[-1, -1] ** 2
         inverse = np.linalg.inv(root)
         params = inverse @ triangle[:-1, -1]
@@ -134,7 +132,7 @@ class Linear(Generalised):
             "rsquared_adj": 1 - unexplained * (rows - is_centred) / (rows - size),
         }
         peak = Point(params, loglik, 0 * params, root.T @ root, squares / (rows - size), measures)
-        vars(peak)["inverse"] = inverse @ inverse.T
+        vars(peak)["inverse"] = inverse @ inverse.T  # Inverting the information would lose digits.
         return peak
 
     def _working(self, index: Floats) -> tuple[Floats, Floats, dict[str, float]]:

@@ -4,7 +4,7 @@
 It needs only each group's cross-products, and reaches a singular Ψ like any other.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -79,7 +79,7 @@ class Mixed(Linear):
         first_guess = np.eye(free.sum()) / (2 * len(products.zz))
         for start in starts:
             values = np.arcsinh(np.linalg.cholesky(start)[free])
-            options = {"gtol": 1e-6 * np.sqrt(len(products.zz)), "hess_inv0": first_guess}
+            options: Any = {"gtol": 1e-6 * np.sqrt(len(products.zz)), "hess_inv0": first_guess}
             with np.errstate(all="ignore"):
                 found = minimize(deviance, values, jac=True, method="BFGS", options=options)
             if found.jac @ found.hess_inv @ found.jac < 1e-6:
@@ -114,7 +114,7 @@ class Mixed(Linear):
         # The prior of Ψ is worth one group, whose effects are small beside the residuals.
         prior = 0.02 * np.eye(width)
         for _ in range(SWEEPS if near else 10 * SWEEPS):
-            given = _solve(products, np.linalg.cholesky(relative))
+            given = _solve(products, np.linalg.cholesky(relative).astype(float))
             variance = given.squares / rng.chisquare(max(rows - size, 4))
             noise = np.linalg.solve(np.linalg.cholesky(given.information).T, rng.normal(size=size))
             slopes = given.slopes + np.sqrt(variance) * noise
