@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.api.impute import imputation_design, impute, modelled_table
-from mlmissing.data.frames import Names, as_frame, find_columns
+from mlmissing.data.frames import Names, as_frame, find_column, find_columns
+from mlmissing.data.identifiers import time_of
 from mlmissing.errors import OptionError
 from mlmissing.imputation.holdout import ImputationCheck, hide_and_impute
 from mlmissing.imputation.ranges import Ranges
@@ -76,13 +77,19 @@ def check_imputation(
     given = [options.get(name) for name in ("weights", "cluster", "strata")]
     analysis = read_formula(text, frame.columns) if (text := options.get("formula")) else None
     named = {name: options.get(name) for name in ("by", "treat", "scale", "bounds")}
-    design = imputation_design(frame, imputer, *given, analysis, columns=columns, **named)
+    time = options.get("time")
+    design = imputation_design(frame, imputer, *given, analysis, time, columns=columns, **named)
     applied = ranges.apply(frame)[0]
     table = modelled_table(applied, columns, exclude, ranges, options.get("treat"), design)
     design = design.with_own_columns(table)
     # A hidden cell of a censored column would be taken to lie beyond its limit.
     unchecked = [*find_columns(frame, options.get("by"), option("by")), *ranges.censored]
     unchecked += [design.cluster, *design.predictors]
+    if design.of_row is not None and time is not False:
+        unchecked.append(find_column(frame, time, option("time")) or time_of(frame, design.of_row))
+    if design.is_found and frame[design.cluster].isna().any():  # Named, it could have no holes.
+        frame = frame.copy()
+        frame[design.cluster] = design.of_row
     table = replace(table, frame=frame)
     candidates = [column for column in table.columns if column.name not in unchecked]
     if not candidates:

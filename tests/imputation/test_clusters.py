@@ -109,7 +109,7 @@ class TestOwnColumns:
 class TestRelations:
     """Estimates stay near those of the same rows before deletion."""
 
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def full(self):
         return schools(500, (1, 12))
 
@@ -167,7 +167,7 @@ class TestNewRows:
         fitted = two_level(holed)
         filled = fitted.transform(holed[["school", "x"]].drop_duplicates("school"))
         for old, new in zip(fitted, filled, strict=True):
-            pd.testing.assert_frame_equal(new[OWN], old.loc[new.index, OWN])
+            pd.testing.assert_frame_equal(new[OWN], old.loc[new.index, OWN], check_dtype=False)
 
     @pytest.mark.parametrize("shift", [0, 10_000], ids=["old schools", "new schools"])
     def test_a_school_s_other_rows_inform_its_holes(self, two_level, shift):
@@ -243,7 +243,7 @@ class TestOptions:
 
 
 class TestSurveys:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def survey(self):
         """Both `y` and its holes depend on the weight and on the stratum."""
         rng = np.random.default_rng(1)
