@@ -14,7 +14,7 @@ from mlmissing.data.filling import Filled, as_read, completed_frame, detached
 from mlmissing.data.frames import Names, find_column, find_columns, select
 from mlmissing.data.long import RECORD, to_long
 from mlmissing.display.summary import Summarised, Summary
-from mlmissing.errors import DataError, ModelError, OptionError, listing, located
+from mlmissing.errors import DataError, ModelError, OptionError, counted, listing, located
 from mlmissing.imputation import checks, overview, sampled, saving
 from mlmissing.imputation.assigning import calculate, in_original_columns, is_modelled
 from mlmissing.imputation.origin import Origin
@@ -399,7 +399,13 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
             prepared.frames, chosen, by=by, categorical=stepped, designs=prepared.designs
         )
         notes = (*described.notes, *prepared.notes, *overview.assumed_means(record, chosen))
-        return replace(described, facts={**described.facts, **prepared.facts}, notes=notes)
+        counts = {
+            name: int(n) for name, n in self.imputed[[*{*chosen, *groups}]].sum().items() if n
+        }
+        if by in counts:
+            notes += (f"The group is itself imputed in {counted(counts.pop(by), 'row')}.",)
+        facts = {**described.facts, **prepared.facts}
+        return replace(described, imputed=counts, facts=facts, notes=notes)
 
     def design_columns(self, given: DesignNames) -> list[Hashable]:
         """The columns of the imputation's design and of this one, which are no measurements."""
@@ -454,6 +460,8 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
             is_hole[each.rows[~np.isnan(each.values).all(axis=0)]] = True
         rows, frame = np.flatnonzero(is_hole), detached(self._frame)
         frame[label] = values[0].mask(is_hole).array
+        if described := frame.attrs.get("value_labels"):  # They were those of the old values.
+            frame.attrs["value_labels"] = {k: v for k, v in described.items() if k != label}
         new = Filled.of(label, rows, [each.iloc[rows] for each in values])
         filled = [each for each in self._filled if each.column.name != label]
         filled += [] if new.is_empty else [new if self._kept is None else new.only_in(self._kept)]

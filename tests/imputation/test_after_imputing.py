@@ -122,14 +122,30 @@ def test_the_first_table(imps):
     count = (imps[0]["arm"] == "b").sum()
     assert table.loc["arm = b, n (%)", "All"] == f"{count} ({count / 240:.1%})"
     assert (table["SMD"] != "").tolist() == [False, True, False, True, False]
+    assert "group is itself imputed" in described.summary()
+    assert imps.describe("x").table()["Imputed"].tolist() == [
+        "",
+        str(imps.data["x"].isna().sum()),
+        "",
+    ]
     assert described.to_frame().loc["y | high = True", "mean"] > y.mean()
+
+
+def test_codes_go_by_their_value_labels(data):
+    coded = data[["x", "z", "dead"]].assign(sex=(data["arm"] == "a") * 1.0)
+    coded.attrs["value_labels"] = {"dead": {0: "alive", 1: "died"}, "sex": {0: "m", 1: "f"}}
+    imps = mm.impute(coded, m=2, seed=1)
+    table = imps.describe("sex", by="dead").table()
+    assert (table.index[2], table.columns[2]) == ("sex = f, n (%)", "dead = died")
+    assert "dead = 1" in imps.assign(dead="1 - dead").describe(by="dead").table()
 
 
 def test_a_group_of_one_row_or_of_none_in_some_imputations(imps):
     top = max(table["x"][imps.imputed["x"]].max() for table in imps)
     described = imps.assign(top=f"x == {top}").describe(["y", "arm"], by="top")
     assert described.groups[True].n < 3
-    assert described.table().shape == (5, 4)
+    assert described.table().loc["y, mean (SD)", "top = True"] == "– (–)"
+    assert described.differences.isna().all()
 
 
 def test_a_cox_model_needs_imputations_made_for_it(data, imps):

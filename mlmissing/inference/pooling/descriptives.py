@@ -1,5 +1,6 @@
 """Means, spreads, quartiles and category shares, pooled over imputations: a paper's first table."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -35,6 +36,8 @@ class Descriptives(Summarised):
         The columns that hold neither numbers nor a few categories, and so are not described.
     groups
         With `by`, the same description of each group's rows, by the group's label.
+    imputed
+        How many cells were imputed, for each column that has any.
     facts, notes
         What the summary says beside its tables.
 
@@ -56,8 +59,10 @@ class Descriptives(Summarised):
     skipped: tuple[Hashable, ...] = ()
     by: Hashable = None
     groups: Mapping[Any, "Descriptives"] = field(default_factory=dict)
+    imputed: Mapping[Hashable, int] = field(default_factory=dict)
     facts: Mapping[str, object] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    _value_labels: Mapping[Hashable, Mapping[Any, str]] = field(default_factory=dict)
 
     @property
     def means(self) -> pd.DataFrame:
@@ -80,15 +85,18 @@ class Descriptives(Summarised):
         return pd.Series(found, dtype=float, name="smd")
 
     def table(self) -> pd.DataFrame:
-        """A paper's first table, as text: a column for all rows, one per group, and the SMD."""
-        parts = {"All": self} | {f"{self.by} = {k}": part for k, part in self.groups.items()}
+        """A paper's first table, as text: all rows, each group, the SMD, and the cells imputed."""
+        parts = {"All": self} | {self._label(self.by, k): part for k, part in self.groups.items()}
         cells = {title: list(self._cells(part)) for title, part in parts.items()}
         names, labels, _ = zip(*cells["All"], strict=True)
         table = pd.DataFrame({k: [row[2] for row in rows] for k, rows in cells.items()}, labels)
-        if len(differences := self.differences):
-            is_first = ~pd.Index(names).duplicated()
-            shown = differences.map("{:.3f}".format, na_action="ignore").reindex(names)
-            table["SMD"] = np.where(is_first & shown.notna(), shown, "")
+        by_column = {
+            "SMD": {name: f"{smd:.3f}" for name, smd in self.differences.dropna().items()},
+            "Imputed": {name: f"{count:,}" for name, count in self.imputed.items()},
+        }
+        for title, texts in by_column.items():
+            if texts:  # Each goes in the first of its column's rows.
+                table[title] = [texts.pop(name, "") for name in names]
         return table
 
     def to_frame(self) -> pd.DataFrame:
@@ -128,7 +136,7 @@ class Descriptives(Summarised):
             if name in self._shares.index:
                 for level, row in part._levels_of(name).iterrows():
                     text = f"{_count(row['count'])} ({row['share']:.1%})"
-                    yield name, f"{name} = {level}, n (%)", text.replace(" (nan%)", "")
+                    yield name, f"{self._label(name, level)}, n (%)", text.replace(" (nan%)", "")
                 continue
             # Three digits of the whole column's SD, so that the groups' figures line up.
             size = self._means.loc[[name]]["sd"].item()
@@ -137,6 +145,12 @@ class Descriptives(Summarised):
             mean, sd, median, q1, q3 = (f"{x:.{decimals}f}".replace("nan", "–") for x in figures)
             yield name, f"{name}, mean (SD)", f"{mean} ({sd})"
             yield name, f"{name}, median [Q1, Q3]", f"{median} [{q1}, {q3}]"
+
+    def _label(self, name: Hashable, level: Any) -> str:
+        """A code goes by its label from a Stata or SPSS file, if it has one."""
+        code = re.sub(r"^(-?\d+)\.0$", r"\1", str(level))
+        labels = {str(each): text for each, text in self._value_labels.get(name, {}).items()}
+        return f"{name} = {labels.get(code, code)}"
 
     def _levels_of(self, name: Hashable) -> pd.DataFrame:
         return self._shares[self._shares.index.get_level_values(0) == name].droplevel(0)
@@ -203,6 +217,7 @@ def describe_frames(
         groups=dict(zip(labels, groups, strict=True)),
         facts=designs[0].settings,
         notes=tuple(notes),
+        _value_labels=first.attrs.get("value_labels", {}),
     )
 
 
