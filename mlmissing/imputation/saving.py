@@ -5,13 +5,20 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from mlmissing.data.columns import MOST_CHOSEN_LEVELS, holes_of, kind_of, levels_in_order
+from mlmissing.data.columns import (
+    MOST_CHOSEN_LEVELS,
+    MOST_LEVELS,
+    holes_of,
+    kind_of,
+    levels_in_order,
+)
 from mlmissing.errors import DataError, abridged, counted, listing
-from mlmissing.imputation.assigning import is_modelled, quoted
+from mlmissing.imputation.assigning import is_modelled, quoted, sources
 from mlmissing.imputation.record import ADDED, IGNORE, Level, Record, Role, SavedColumn, SavedTable
 from mlmissing.notes import remedy
 
@@ -28,7 +35,10 @@ def describe_table(record: Record, table: pd.DataFrame) -> SavedTable:
     columns = {}
     for name in completed[0]:
         cells, took_part = [each[name] for each in completed], is_modelled(record, name)
-        saved = _described(cells, took_part)
+        # Labels such as patients' names are the user's rows rather than levels.
+        most = MOST_CHOSEN_LEVELS if took_part else min(MOST_LEVELS, len(cells[0]) // 2)
+        is_cluster = sources(record, [name]) == [record.cluster]
+        saved = _described(cells, 0 if is_cluster else most)
         if (took_part or not record.method) and (saved.levels or saved.type in _NUMERIC):
             saved = replace(saved, digest=_digest(saved, cells))
         if record.role(name).treatment != ADDED or str(name) in record.assigned:
@@ -37,7 +47,7 @@ def describe_table(record: Record, table: pd.DataFrame) -> SavedTable:
 
 
 def recorded_names(table: SavedTable, columns: Sequence[Hashable]) -> dict[Hashable, str]:
-    """The saved name of each column that has one. Stata, SPSS and R mend names that they forbid."""
+    """The saved name of each column that has one. Other programs mend names, or change their case."""
     from mlmissing.io.names import SPSS, STATA
 
     present = {str(name): name for name in columns}
@@ -45,10 +55,11 @@ def recorded_names(table: SavedTable, columns: Sequence[Hashable]) -> dict[Hasha
     as_in_r = {
         name: re.sub(r"\W", ".", re.sub(r"^(?=[\W\d_])", "X", name)) for name in table.columns
     }
+    present = {spelling(name): name for name in columns if name not in found}
     for mended in (STATA.legal(table.columns), SPSS.legal(table.columns), as_in_r):
         for old, new in mended.items():
-            if new in present and old not in found.values():
-                found.setdefault(present[new], old)
+            if spelling(new) in present and old not in found.values():
+                found.setdefault(present[spelling(new)], old)
     return found
 
 
@@ -122,24 +133,22 @@ def spelling(value: Any) -> str:
     try:
         return f"{float(str(value)):.15g}"
     except ValueError:
-        return str(value).strip().casefold().removesuffix(" 00:00:00")
+        return normalize("NFC", str(value)).strip().casefold().removesuffix(" 00:00:00")
 
 
 _NUMERIC = ("number", "boolean")
 
 
-def _described(cells: Sequence["pd.Series[Any]"], took_part: bool) -> SavedColumn:
+def _described(cells: Sequence["pd.Series[Any]"], most_levels: int) -> SavedColumn:
     first, kind = cells[0], kind_of(cells[0])
     if kind != "category":
         return SavedColumn(kind)
     is_text = not isinstance(first.dtype, pd.CategoricalDtype)
-    seen = {value for each in cells for value in each[~holes_of(each)].unique()}
-    levels = levels_in_order(seen, first.dtype)
-    # Labels that seldom repeat, such as names, are the user's rows rather than levels.
-    if len(levels) > min(MOST_CHOSEN_LEVELS, len(first) // (1 if took_part else 2)):
-        levels = []
-    elif not is_text and len(first.cat.categories) <= min(MOST_CHOSEN_LEVELS, 2 * len(levels)):
-        levels = first.cat.categories.tolist()
+    levels = [] if is_text else first.cat.categories.tolist()
+    if (is_text or len(levels) > most_levels) and first.nunique() <= most_levels:
+        seen = {value for each in cells for value in each[~holes_of(each)].unique()}
+        levels = levels_in_order(seen, first.dtype)
+    levels = levels if len(levels) <= most_levels else []
     ordered = not is_text and bool(first.cat.ordered)
     return SavedColumn("text" if is_text else "category", list(map(_level, levels)), ordered)
 

@@ -115,6 +115,7 @@ HANDLING = {
     "no incomplete data": lambda long: long[long[".imp"] > 0],
     "nine digits": lambda long: long.round(8),
     "single precision": lambda long: long.astype({"x": "float32", "y": "float32"}),
+    "a name in capitals": lambda long: long.rename(columns={"body mass": "BODY MASS"}),
     "names as R mends them": lambda long: long.rename(columns={"body mass": "body.mass"}),
 }
 
