@@ -123,11 +123,16 @@ def run_on(
     """`run` on the prepared data. A method may do without a cluster that was only guessed."""
     dataset, model = prepare(method, data, request, columns, exclude, na_values)
     try:
+        if not method.honours_design:
+            dataset.design.require_simple(f"The method {method.name!r}")
         return run(dataset, model)
     except DesignError as error:
         if not dataset.design.is_guessed:
             raise
-        return run(dataset.with_design(dataset.design.without_guess(error.message)), model)
+        design = dataset.design.without_guess(error.message)
+        if not (method.honours_design or design.is_simple):
+            raise
+        return run(dataset.with_design(design), model)
 
 
 def prepare(

@@ -28,7 +28,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 names_a_table = together(
     click.argument("file", required=False, type=click.Path(path_type=Path)),
-    click.option("--example", metavar="NAME", help="Bundled data: airquality."),
+    click.option("--example", metavar="NAME", help="Bundled data: airquality or cholesterol."),
     *READ_OPTIONS,
 )
 

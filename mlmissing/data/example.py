@@ -6,7 +6,7 @@ import pandas as pd
 
 from mlmissing.errors import OptionError, suggestion
 
-EXAMPLES = ("airquality",)
+EXAMPLES = ("airquality", "cholesterol")
 
 
 def example(name: str) -> pd.DataFrame:
@@ -18,6 +18,12 @@ def example(name: str) -> pd.DataFrame:
         "airquality": daily air quality in New York, May to September 1973, as shipped with R.
         The ozone readings are from the New York State Department of Conservation and the weather
         from the National Weather Service (Chambers, Cleveland, Kleiner and Tukey, 1983).
+
+        "cholesterol": a clustered and weighted survey. It is every fourth row of the 2009 to 2010
+        National Health and Nutrition Examination Survey, as Thomas Lumley extracted it for R's
+        survey package. The data are the US National Center for Health Statistics', and in the
+        public domain. `psu` numbers the clusters through all the strata, the weights are rounded,
+        and `high_cholesterol` is 1 above 240 mg/dl.
 
     Returns
     -------

@@ -155,6 +155,7 @@ class ModelEstimate(ModelParameters, Estimate):
         tables, parameters = {}, self.params.to_frame()
         try:
             facts |= summary.test_facts(self.test)
+            notes += [summary.UNSCALED] * bool(np.isnan(self.test.statistic))
             if self.solution.df:
                 measures = self.fit_measures
                 tables["Fit indices"] = summary.indices(measures, notes)

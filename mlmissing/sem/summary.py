@@ -14,6 +14,10 @@ from mlmissing.sem.specification.model import Model
 from mlmissing.sem.specification.table import Parameter
 
 _SECTIONS = ("Loadings", "Regressions", "Covariances", "Intercepts", "Variances")
+UNSCALED = (
+    "The scaled chi-square is undefined: its scaling factor is not above 0, as can happen with "
+    "few rows or clusters, or with a model that fits badly."
+)
 _INDICES = {
     "CFI": "cfi",
     "TLI": "tli",

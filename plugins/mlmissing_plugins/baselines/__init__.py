@@ -9,8 +9,20 @@ def mlmissing_estimators() -> list[Estimator]:
     complete = "A baseline: only the complete rows"
     available = "A baseline: each moment from the rows that have it"
     return [
-        Estimator("listwise", complete, listwise.estimate, citation="listwise deletion"),
-        Estimator("pairwise", available, pairwise.estimate, citation="pairwise deletion"),
+        Estimator(
+            "listwise",
+            complete,
+            listwise.estimate,
+            citation="listwise deletion",
+            honours_design=True,
+        ),
+        Estimator(
+            "pairwise",
+            available,
+            pairwise.estimate,
+            citation="pairwise deletion",
+            honours_design=True,
+        ),
     ]
 
 

@@ -9,7 +9,7 @@ from mlmissing_plugins.em.imputer import impute
 def mlmissing_estimators() -> list[Estimator]:
     description = "Maximum-likelihood means and covariances by EM"
     citation = "the EM algorithm (Dempster, Laird and Rubin, 1977)"
-    return [Estimator("em", description, estimate, citation=citation)]
+    return [Estimator("em", description, estimate, citation=citation, honours_design=True)]
 
 
 @hookimpl

@@ -8,4 +8,13 @@ from mlmissing_plugins.indicators.mcar import indicators
 def mlmissing_mcar_tests() -> list[McarTest]:
     description = "Which columns' holes are related to which observed values"
     citation = "a test of the missingness indicators against the observed values"
-    return [McarTest("indicators", description, indicators, citation=citation, pairwise=True)]
+    return [
+        McarTest(
+            "indicators",
+            description,
+            indicators,
+            citation=citation,
+            pairwise=True,
+            honours_design=True,
+        )
+    ]
