@@ -98,11 +98,10 @@ def condition(values: Floats, normal: Normal) -> tuple[Floats, Floats]:
     return means, sds
 
 
-def describe_holes(runs: Runs, normal: Normal, noise: Floats = NO_EXTRAS.noise) -> Extras:
-    """The holes' conditional means, and each run's C and log det K_mm; with `noise`, only draws."""
-    n_runs, n_listed = len(runs.n_holes), runs.n_holes @ (runs.n_holes + 1) // 2
-    covariances = np.empty(0 if len(noise) else n_listed)
-    extras = Extras(noise, np.zeros(runs.first_cell[-1]), np.zeros(n_runs), covariances)
+def describe_holes(runs: Runs, normal: Normal) -> Extras:
+    """The holes' conditional means, and each run's C and log det K_mm."""
+    n_runs, covariances = len(runs.n_holes), np.empty(runs.n_holes @ (runs.n_holes + 1) // 2)
+    extras = Extras(NO_EXTRAS.noise, np.zeros(runs.first_cell[-1]), np.zeros(n_runs), covariances)
     sums = np.zeros((2, len(normal.mean) + 1, runs.values.shape[1]))
     sweep(runs, normal, 0, n_runs, n_runs, extras, sums)
     return extras

@@ -123,11 +123,11 @@ def _terms(
     inverse, reach = np.ascontiguousarray(errors.precision), at.between[:, rows.varying]
     for batch in rows.divide(per_cluster, r * r // 2):
         effects, source = effects_in(batch, at, errors), batch.rows.source
-        hole_cov, pulls = np.zeros((len(source), r, r)), np.zeros((len(source), r))
-        add_holes(batch.rows.runs, source, effects.totals.holes, pulls, hole_cov)
+        spread, pulls = np.tile(errors.cov, (len(source), 1, 1)), np.zeros((len(source), r))
+        add_holes(batch.rows.runs, source, effects.totals.holes, pulls, spread)
         pulls[source] = effects.residuals @ (stretch * inverse)
         effects = effects._replace(pull=stretch * effects.pull)
-        precisions = inverse - transform_each(hole_cov, inverse)
+        precisions = transform_each(spread, inverse)
         doubt = reach[rows.varying] - transform_each(effects.precision, reach)
         squares = _packed(precisions @ doubt.repeat(batch.sizes, axis=0) @ precisions)
         i, j = np.tril_indices(r)

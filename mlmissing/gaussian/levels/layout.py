@@ -1,32 +1,43 @@
 """Clustered rows as the conditional pass reads them, and the pass's sums by cluster."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.compiled import kernel
+from mlmissing.data.design import sum_by
 from mlmissing.gaussian.conditional import describe_holes
 from mlmissing.gaussian.layout import Rows, Runs
 from mlmissing.gaussian.normal import Normal
 from mlmissing.gaussian.simd import LANES, get, put
-from mlmissing.gaussian.sweep import NO_EXTRAS, Extras
+from mlmissing.gaussian.sweep import Extras
 
 NUMBERS_IN_A_BATCH = 250_000
+NO_NOISE = np.empty(0)
 
 
 class Totals(NamedTuple):
     """What the pass says about each cluster, if its effect were zero."""
 
+    within: Normal
     holes: Extras
-    completed: Floats
-    """The total of its rows, with each hole at its conditional mean."""
-    hole_cov: Floats
-    """The sum of its rows' conditional covariances, Σ C."""
+    residuals: Floats
+    """Σ r: the total of its rows' residuals, with each hole at its conditional mean."""
+    spread: Floats
+    """The covariance of that total, nΣ_W − Σ C."""
+
+
+class Shifted(NamedTuple):
+    """Completed rows, and each cluster's total of them."""
+
+    rows: Floats
+    totals: Floats
 
 
 @dataclass(frozen=True)
@@ -108,72 +119,83 @@ class Batch:
         """Clusters × variables: whether any of the cluster's rows observes the variable."""
         self.known: Bools = self.seen & whole.is_own
         self.own_values: Floats = np.where(self.known, largest, 0.0)
-        self.observed_totals = self.total(self.rows.runs.values)[:, : len(self.varying)].copy()
-
-    def total(self, by_row: Floats) -> Floats:
-        """Each cluster's sum of its rows."""
-        sums: Floats = self._membership @ by_row
-        return sums
+        observed = self.rows.runs.values[:, : len(self.varying)]
+        self.observed_totals = sum_by(self.of_row, observed, len(sizes))
 
     def sweep(self, within: Normal) -> Totals:
         """One pass over the rows, as if they were independent draws from `within`."""
-        runs, totals = self.rows.runs, self.observed_totals.copy()
-        holes, hole_cov = describe_holes(runs, within), np.zeros((len(totals), *within.cov.shape))
-        add_holes(runs, self.of_row, holes, totals, hole_cov)
-        return Totals(holes, totals, hole_cov)
+        runs, totals = self.rows.runs, self.observed_totals - np.outer(self.sizes, within.mean)
+        holes, spread = describe_holes(runs, within), np.multiply.outer(self.sizes, within.cov)
+        add_holes(runs, self.of_row, holes, totals, spread)
+        return Totals(within, holes, totals, spread)
 
-    def residuals(self, within: Normal, means: Floats, noise: Floats = NO_EXTRAS.noise) -> Floats:
-        """Each row less its cluster's mean, with the holes filled from `within`.
+    def shifted(self, totals: Totals, shifts: Floats, noise: Floats = NO_NOISE) -> Shifted:
+        """The rows less their cluster's shift, if that is added to the mean of the pass.
 
-        They get their conditional means, or with one `noise` for each, a draw.
+        The holes get their conditional means, or with one `noise` for each, a draw.
         """
-        runs = self.rows.runs
-        shifts = np.zeros((len(means), runs.values.shape[1]))
-        shifts[:, : means.shape[1]] = means
-        values = np.empty_like(runs.values)
-        _shift(runs, self.of_row, shifts, values)
-        fills = describe_holes(runs._replace(values=values), within, noise).fills
-        values.ravel()[self._cells] = fills
-        return values[:, : means.shape[1]]
-
-    @cached_property
-    def _cells(self) -> Ints:
-        row, column = self.rows.cells
-        return row * self.rows.runs.values.shape[1] + column
-
-    @cached_property
-    def _membership(self) -> Any:
-        from scipy.sparse import csc_array
-
-        n = len(self.of_row)
-        return csc_array((np.ones(n), self.of_row, np.arange(n + 1)), (len(self.sizes), n))
+        runs, r = self.rows.runs, shifts.shape[1]
+        padded, sums = np.zeros((2, len(shifts), runs.values.shape[1]))
+        padded[:, :r], out = shifts, Shifted(np.empty_like(runs.values), sums)
+        _shift(
+            runs, self.of_row, totals.holes, padded, shifts @ totals.within.precision, noise, out
+        )
+        return Shifted(out.rows[:, :r], sums[:, :r])
 
 
 @kernel
-def add_holes(runs: Runs, of_row: Ints, holes: Extras, totals: Floats, hole_cov: Floats) -> None:
-    """Add each row's fills, and its C, to those of its cluster."""
+def add_holes(runs: Runs, of_row: Ints, holes: Extras, totals: Floats, spread: Floats) -> None:
+    """Add each row's fills to its cluster's `totals`, and take its C from the `spread`."""
     listed = cell = 0
     for run in range(len(runs.n_holes)):
         k, columns = runs.n_holes[run], runs.columns[run]
         for row in range(runs.first_row[run], runs.first_row[run + 1]):
-            cluster, place = np.uint64(of_row[row]), np.uint64(listed)
+            cluster, place = np.uint64(of_row[np.uint64(row)]), np.uint64(listed)
             for a in range(k):
                 totals[cluster, columns[a]] += holes.fills[np.uint64(cell + a)]
                 for b in range(a + 1):
-                    entry = hole_cov[cluster, columns[a], columns[b]] + holes.covariances[place]
-                    hole_cov[cluster, columns[a], columns[b]] = entry
-                    hole_cov[cluster, columns[b], columns[a]] = entry
+                    entry = spread[cluster, columns[a], columns[b]] - holes.covariances[place]
+                    spread[cluster, columns[a], columns[b]] = entry
+                    spread[cluster, columns[b], columns[a]] = entry
                     place += np.uint64(1)
             cell += k
         listed += k * (k + 1) // 2
 
 
 @kernel
-def _shift(runs: Runs, of_row: Ints, shifts: Floats, out: Floats) -> None:
-    """Subtract each cluster's shift from its rows, and keep zeros in their holes."""
+def _shift(
+    runs: Runs,
+    of_row: Ints,
+    holes: Extras,
+    shifts: Floats,
+    pulls: Floats,
+    noise: Floats,
+    out: Shifted,
+) -> None:
+    """A shift b moves a row's holes by CKb, so the pass need not be run again. `pulls` are Kb."""
+    r, listed, cell = pulls.shape[1], 0, 0
+    cov, root = np.zeros((r, r)), np.zeros((r, r))
     for run in range(len(runs.n_holes)):
+        k, columns = runs.n_holes[run], runs.columns[run]
+        for a in range(k):
+            for b in range(a + 1):
+                rest = cov[a, b] = cov[b, a] = holes.covariances[listed]
+                listed += 1
+                for t in range(b):
+                    rest -= root[a, t] * root[b, t]
+                root[a, b] = rest / root[b, b] if b < a else math.sqrt(rest)
         for row in range(runs.first_row[run], runs.first_row[run + 1]):
-            for j in range(0, out.shape[1], LANES):
-                put(out, row, j, get(runs.values, row, j) - get(shifts, of_row[row], j))
-            for a in range(runs.n_holes[run]):
-                out[np.uint64(row), runs.columns[run, a]] = 0.0
+            cluster = of_row[np.uint64(row)]
+            for j in range(0, shifts.shape[1], LANES):
+                shifted = get(runs.values, row, j) - get(shifts, cluster, j)
+                put(out.rows, row, j, shifted)
+                put(out.totals, cluster, j, get(out.totals, cluster, j) + shifted)
+            for a in range(k):
+                fill = holes.fills[np.uint64(cell + a)]
+                for b in range(k):
+                    fill += cov[a, b] * pulls[np.uint64(cluster), columns[b]]
+                for b in range(a + 1 if len(noise) else 0):
+                    fill += root[a, b] * noise[np.uint64(cell + b)]
+                out.rows[np.uint64(row), columns[a]] += fill
+                out.totals[np.uint64(cluster), columns[a]] += fill
+            cell += k

@@ -60,18 +60,18 @@ class Effects(NamedTuple):
 
 def effects_in(batch: Batch, at: TwoLevel, errors: Normal) -> Effects:
     """`errors` is `at.of_errors`."""
-    varying, sizes = batch.varying, batch.sizes[:, None]
-    totals = batch.sweep(errors)
+    varying, totals = batch.varying, batch.sweep(errors)
     widened = np.zeros((len(varying), len(at.mean)))
     widened[:, varying] = errors.precision
-    spread = sizes[..., None] * errors.cov - totals.hole_cov
     # The pass took μ to be zero, so its solution is t + μ.
     centres, error_cov, logdets = solve_each(
-        transform_each(spread, widened), batch.seen & ~batch.known, totals.completed @ widened
+        transform_each(totals.spread, widened),
+        batch.seen & ~batch.known,
+        totals.residuals @ widened,
     )
     centres += batch.own_values - at.mean
     pull, precision, more = solve_each(error_cov + at.between, batch.seen, centres)
-    residuals = batch.residuals(errors, (at.mean + pull @ at.between)[:, varying])
+    residuals = batch.shifted(totals, (at.mean + pull @ at.between)[:, varying]).rows
     return Effects(totals, error_cov, precision, pull, logdets + more, residuals)
 
 
@@ -86,7 +86,7 @@ def evaluate(rows: ClusteredRows, at: TwoLevel) -> Slopes | None:
 
 
 def _evaluate(batch: Batch, at: TwoLevel, errors: Normal) -> Slopes:
-    (holes, _, hole_cov), _, precision, pull, logdets, residuals = effects_in(batch, at, errors)
+    (_, holes, _, spread), _, precision, pull, logdets, residuals = effects_in(batch, at, errors)
     runs, weights, (p, r) = batch.rows.runs, batch.weights, (len(at.mean), len(errors.mean))
     row_weights = weights[batch.of_row]
     run_weights = np.add.reduceat(row_weights, runs.first_row[:-1])
@@ -105,12 +105,12 @@ def _evaluate(batch: Batch, at: TwoLevel, errors: Normal) -> Slopes:
     reach = at.between[:, batch.varying] @ inverse
     doubt = inverse @ reach[batch.varying] - transform_each(precision, reach)  # KVK
     doubt *= weights[:, None, None]
-    scatter += np.tensordot(weights, hole_cov, 1) - run_weights.sum() * errors.cov
+    scatter -= np.tensordot(weights, spread, 1)
     _add_doubt_in_holes(runs, batch.of_row, holes.covariances, doubt, scatter)
-    cross = inverse @ (hole_cov.reshape(-1, r).T @ doubt.reshape(-1, r))
+    cross = inverse @ (spread.reshape(-1, r).T @ doubt.reshape(-1, r))
     within = np.zeros((p, p))
     within[np.ix_(batch.varying, batch.varying)] = (
-        inverse @ scatter @ inverse + np.tensordot(batch.sizes, doubt, 1) - 2 * cross
+        inverse @ scatter @ inverse - np.tensordot(batch.sizes, doubt, 1) + 2 * cross
     )
     information = np.tensordot(weights, precision, 1)
     within, between = (within + within.T) / 4, (pulls - information) / 2

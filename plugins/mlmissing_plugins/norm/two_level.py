@@ -47,25 +47,24 @@ class TwoLevelFiller(Filler):
     def fill(self, data: ImputationData, rng: np.random.Generator) -> Floats:
         completed = np.empty(data.values.shape)
         for batch in data.remember(clustered_rows).batches:
-            effects, rest = self.draw(batch, rng)
+            effects, rest, _ = self.draw(batch, rng)
             rows = effects[batch.of_row]
             rows[:, batch.varying] = rest + (effects @ self.loadings.T)[batch.of_row]
             completed[batch.members] = rows
         return completed[data.holes]
 
-    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The I step: each cluster's f with the holes integrated out, and then each row's x."""
-        within, prior, sizes = self.within, self.effects.precision, batch.sizes[:, None]
-        _, completed, hole_cov = batch.sweep(within)
-        reach = within.precision @ self.loadings
-        precision = sizes[..., None] * (self.loadings.T @ reach) - transform_each(hole_cov, reach)
-        precision += prior
-        pull = (completed - sizes * within.mean) @ reach + prior @ self.effects.mean
-        pull -= np.einsum("jab,jb->ja", precision, batch.own_values)
+    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+        """The I step: each cluster's f with the holes integrated out; each x, and their totals."""
+        totals, reach = batch.sweep(self.within), self.within.precision @ self.loadings
+        precision = transform_each(totals.spread, reach)
+        precision += np.ascontiguousarray(self.effects.precision)
+        pull = totals.residuals @ reach + self.effects.precision @ self.effects.mean
+        if batch.known.any():
+            pull -= np.einsum("jab,jb->ja", precision, batch.own_values)
         drawn = solve_each(precision, ~batch.known, pull, rng.standard_normal(pull.shape))
         effects = drawn.solutions + batch.own_values
         noise = rng.standard_normal(batch.rows.runs.first_cell[-1])
-        return effects, batch.residuals(within, effects @ self.loadings.T, noise)
+        return effects, *batch.shifted(totals, effects @ self.loadings.T, noise)
 
 
 def clustered_rows(data: ImputationData) -> ClusteredRows:
@@ -168,10 +167,10 @@ class TwoLevelChains(Chains):
         self._trace(moments, np.linalg.slogdet(moments[:, :p])[1], traces)
 
 
-def _products(batch: Batch, effects: Floats, rest: Floats) -> tuple[Floats, Floats]:
+def _products(batch: Batch, effects: Floats, rest: Floats, totals: Floats) -> tuple[Floats, Floats]:
     """The cross-products of [f, 1] over the clusters, and of [f, x, 1] over the rows."""
     (n, p), sizes = effects.shape, batch.sizes[:, None]
-    means = np.hstack([effects, batch.total(rest) / sizes, np.ones((n, 1))])
+    means = np.hstack([effects, totals / sizes, np.ones((n, 1))])
     of_rows = means.T @ (means * sizes)
     of_rows[p:-1, p:-1] = rest.T @ rest
     own = np.hstack([effects, means[:, -1:]])
