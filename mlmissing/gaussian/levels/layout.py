@@ -15,7 +15,7 @@ from mlmissing.data.design import sum_by
 from mlmissing.gaussian.conditional import describe_holes
 from mlmissing.gaussian.layout import Rows, Runs
 from mlmissing.gaussian.normal import Normal
-from mlmissing.gaussian.simd import LANES, get, put
+from mlmissing.gaussian.simd import LANES, get, put, repeat
 from mlmissing.gaussian.sweep import Extras
 
 NUMBERS_IN_A_BATCH = 250_000
@@ -125,7 +125,10 @@ class Batch:
     def sweep(self, within: Normal) -> Totals:
         """One pass over the rows, as if they were independent draws from `within`."""
         runs, totals = self.rows.runs, self.observed_totals - np.outer(self.sizes, within.mean)
-        holes, spread = describe_holes(runs, within), np.multiply.outer(self.sizes, within.cov)
+        holes, spread = (
+            describe_holes(runs, within),
+            np.einsum("j,ab->jab", 1.0 * self.sizes, within.cov),
+        )
         add_holes(runs, self.of_row, holes, totals, spread)
         return Totals(within, holes, totals, spread)
 
@@ -135,31 +138,37 @@ class Batch:
         The holes get their conditional means, or with one `noise` for each, a draw.
         """
         runs, r = self.rows.runs, shifts.shape[1]
-        padded, sums = np.zeros((2, len(shifts), runs.values.shape[1]))
-        padded[:, :r], out = shifts, Shifted(np.empty_like(runs.values), sums)
-        _shift(
-            runs, self.of_row, totals.holes, padded, shifts @ totals.within.precision, noise, out
-        )
-        return Shifted(out.rows[:, :r], sums[:, :r])
+        padded, rows = np.zeros((len(shifts), runs.values.shape[1])), np.empty_like(runs.values)
+        padded[:, :r], pulls = shifts, shifts @ totals.within.precision
+        sums = self.observed_totals - self.sizes[:, None] * shifts
+        _shift(runs, self.of_row, totals.holes, padded, pulls, noise, rows, sums)
+        return Shifted(rows[:, :r], sums)
 
 
 @kernel
 def add_holes(runs: Runs, of_row: Ints, holes: Extras, totals: Floats, spread: Floats) -> None:
     """Add each row's fills to its cluster's `totals`, and take its C from the `spread`."""
-    listed = cell = 0
+    r, listed, cell = totals.shape[1], 0, 0
+    flat, cov, places = (
+        spread.reshape(len(spread), r * r),
+        np.zeros(r * r),
+        np.zeros(r * r, np.uint32),
+    )
     for run in range(len(runs.n_holes)):
         k, columns = runs.n_holes[run], runs.columns[run]
+        for a in range(k):
+            for b in range(a + 1):
+                cov[a * k + b] = cov[b * k + a] = holes.covariances[listed]
+                places[a * k + b] = columns[a] * r + columns[b]
+                places[b * k + a] = columns[b] * r + columns[a]
+                listed += 1
         for row in range(runs.first_row[run], runs.first_row[run + 1]):
-            cluster, place = np.uint64(of_row[np.uint64(row)]), np.uint64(listed)
+            cluster = np.uint64(of_row[np.uint64(row)])
             for a in range(k):
                 totals[cluster, columns[a]] += holes.fills[np.uint64(cell + a)]
-                for b in range(a + 1):
-                    entry = spread[cluster, columns[a], columns[b]] - holes.covariances[place]
-                    spread[cluster, columns[a], columns[b]] = entry
-                    spread[cluster, columns[b], columns[a]] = entry
-                    place += np.uint64(1)
+            for t in range(k * k):
+                flat[cluster, places[t]] -= cov[t]
             cell += k
-        listed += k * (k + 1) // 2
 
 
 @kernel
@@ -170,32 +179,34 @@ def _shift(
     shifts: Floats,
     pulls: Floats,
     noise: Floats,
-    out: Shifted,
+    out: Floats,
+    totals: Floats,
 ) -> None:
     """A shift b moves a row's holes by CKb, so the pass need not be run again. `pulls` are Kb."""
-    r, listed, cell = pulls.shape[1], 0, 0
-    cov, root = np.zeros((r, r)), np.zeros((r, r))
+    width, listed, cell = shifts.shape[1], 0, 0
+    cov, root, moves = np.zeros((width, width)), np.zeros((width, width)), np.zeros((1, width))
     for run in range(len(runs.n_holes)):
         k, columns = runs.n_holes[run], runs.columns[run]
-        for a in range(k):
+        for a in range(k):  # C = R′R, with R upper triangular.
             for b in range(a + 1):
                 rest = cov[a, b] = cov[b, a] = holes.covariances[listed]
                 listed += 1
                 for t in range(b):
-                    rest -= root[a, t] * root[b, t]
-                root[a, b] = rest / root[b, b] if b < a else math.sqrt(rest)
+                    rest -= root[t, a] * root[t, b]
+                root[b, a] = rest / root[b, b] if b < a else math.sqrt(rest)
         for row in range(runs.first_row[run], runs.first_row[run + 1]):
-            cluster = of_row[np.uint64(row)]
-            for j in range(0, shifts.shape[1], LANES):
-                shifted = get(runs.values, row, j) - get(shifts, cluster, j)
-                put(out.rows, row, j, shifted)
-                put(out.totals, cluster, j, get(out.totals, cluster, j) + shifted)
-            for a in range(k):
-                fill = holes.fills[np.uint64(cell + a)]
+            cluster = np.uint64(of_row[np.uint64(row)])
+            for j in range(0, width, LANES):
+                put(out, row, j, get(runs.values, row, j) - get(shifts, cluster, j))
+            for j in range(0, k, LANES):
+                move = repeat(0.0)
                 for b in range(k):
-                    fill += cov[a, b] * pulls[np.uint64(cluster), columns[b]]
-                for b in range(a + 1 if len(noise) else 0):
-                    fill += root[a, b] * noise[np.uint64(cell + b)]
-                out.rows[np.uint64(row), columns[a]] += fill
-                out.totals[np.uint64(cluster), columns[a]] += fill
+                    move = move + get(cov, b, j) * repeat(pulls[cluster, columns[b]])
+                    if len(noise):
+                        move = move + get(root, b, j) * repeat(noise[np.uint64(cell + b)])
+                put(moves, 0, j, move)
+            for a in range(k):
+                fill = holes.fills[np.uint64(cell + a)] + moves[0, a]
+                out[np.uint64(row), columns[a]] += fill
+                totals[cluster, columns[a]] += fill
             cell += k
