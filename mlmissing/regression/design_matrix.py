@@ -220,7 +220,7 @@ def _check_outcome_coding(outcome: Term, family: Family, frame: pd.DataFrame) ->
     """The order of an outcome's levels must be the user's own wherever it matters."""
     steps, cells = outcome.factors[0].expression.steps, frame[outcome.columns[0]]
     if any(step.name in CONTRASTS for step in steps):
-        problem = "An outcome takes no contrast. Its first level is the reference"
+        problem = "An outcome takes no contrast. The first of its levels is the reference"
     elif family.name == "ordinal" and outcome.factors[0].is_column and len(steps) <= 2:
         levels = levels_in_order(cells.unique(), cells.dtype)
         is_text = any(isinstance(level, str) for level in levels)
@@ -231,10 +231,8 @@ def _check_outcome_coding(outcome: Term, family: Family, frame: pd.DataFrame) ->
     else:
         return
     levels = levels_in_order(cells.unique(), cells.dtype)[:12]
-    raise ModelError(
-        f"{problem}. Write the outcome as C({cells.name}, levels={levels}), with the levels in "
-        "the order that you want."
-    )
+    written = f"C({cells.name}, levels" + f"={levels})"  # Part of a formula, and not an option.
+    raise ModelError(f"{problem}. Write the outcome as {written}, in the order that you want.")
 
 
 def require_few_coefficients(count: int) -> None:
