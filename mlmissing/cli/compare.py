@@ -9,6 +9,7 @@ import mlmissing as mm
 from mlmissing.cli.modelling import model_text
 from mlmissing.cli.shared import (
     chooses_columns,
+    column_flag,
     count_flag,
     json_flag,
     keywords,
@@ -53,6 +54,7 @@ def _rates(context: click.Context, parameter: click.Parameter, given: tuple[str,
     metavar="FOLDER",
     help="For the tables and plots. An interrupted study resumes from it.",
 )
+@column_flag("--cluster", help="A table's clusters.  [default: an identifier that repeats]")
 @chooses_columns
 @json_flag
 def compare(

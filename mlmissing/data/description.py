@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlmissing.arrays import Bools, Floats
 from mlmissing.data.columns import holes_of
+from mlmissing.data.design import SIMPLE, SamplingDesign, sum_by
 from mlmissing.display.summary import Summarised, Summary
 from mlmissing.errors import abridged, counted
 from mlmissing.notes import Note, NoteKind
@@ -47,11 +48,12 @@ class Description(Summarised):
 
     _names: tuple[Hashable, ...]
     _grouped: Patterns
+    _design: SamplingDesign = SIMPLE
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Description":
+    def of(cls, frame: pd.DataFrame, design: SamplingDesign = SIMPLE) -> "Description":
         missing: Bools = np.array([holes_of(cells) for _, cells in frame.items()]).T
-        return cls(tuple(frame.columns), group_rows(missing))
+        return cls(tuple(frame.columns), group_rows(missing), design)
 
     @property
     def n_rows(self) -> int:
@@ -75,10 +77,21 @@ class Description(Summarised):
 
     @property
     def variables(self) -> pd.DataFrame:
-        """For each column: observed, missing, percent."""
+        """For each column: observed, missing, percent.
+
+        With weights there is also the `weighted_percent`, and with clusters, the number of
+        `empty_clusters` in which the column is never observed.
+        """
         observed = np.diag(self._grouped.pair_counts).astype(int)
         missing = self.n_rows - observed
         counts = {"observed": observed, "missing": missing, "percent": 100 * missing / self.n_rows}
+        holes, of_row, design = self._grouped.missing, self._grouped.of_row, self._design
+        if design.weights is not None:
+            shares = np.bincount(of_row, design.weights) / design.weights.sum()
+            counts["weighted_percent"] = 100 * shares @ holes
+        if design.names.cluster is not None and design.clusters is not None:
+            seen = sum_by(design.clusters, 1.0 * ~holes[of_row], len(design.strata))
+            counts["empty_clusters"] = (seen == 0).sum(axis=0)
         return pd.DataFrame(counts, index=self._labels)
 
     @property
@@ -109,12 +122,13 @@ class Description(Summarised):
             "Percent missing": float(variables["percent"].mean()),
             "Distinct patterns": len(patterns),
             "Monotone": self.monotone,
+            **self._design.settings,
         }
         shown = patterns if whole else patterns.head(PATTERNS_SHOWN)
         tables = {"Variables": variables, "Patterns": self._pattern_table(shown, whole)}
         if whole or len(self._names) <= COVERAGE_SHOWN:
             tables["Coverage"] = self.coverage
-        notes = self.notes
+        notes = [*self._design.notes, *self.notes]
         if hidden := len(patterns) - len(shown):
             notes.append(f"Not shown: {counted(hidden, 'rarer pattern')}.")
         return Summary("Missing data", facts, tables, notes)

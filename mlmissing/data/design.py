@@ -41,17 +41,26 @@ class ScoreSums:
     totals: Floats
     """Each cluster's total. There are none if the rows are independent."""
     strata: Ints
+    n_rows: Ints | None = None
+    """Each stratum's size, if its rows were drawn singly. `totals` then has one for each stratum,
+    and `products` has the factors n / (n − 1) in it."""
 
     def __add__(self, other: "ScoreSums") -> "ScoreSums":
-        return ScoreSums(self.products + other.products, self.totals + other.totals, self.strata)
+        return replace(
+            self, products=self.products + other.products, totals=self.totals + other.totals
+        )
 
     def __matmul__(self, matrix: Floats) -> "ScoreSums":
         """The sums that the rows would give if each score were `score @ matrix`."""
-        return ScoreSums(matrix.T @ self.products @ matrix, self.totals @ matrix, self.strata)
+        return replace(
+            self, products=matrix.T @ self.products @ matrix, totals=self.totals @ matrix
+        )
 
     @property
     def covariance(self) -> Floats:
         """The covariance of the total score, from the spread of clusters within their strata."""
+        if self.n_rows is not None:
+            return self.products - self.totals.T / (self.n_rows - 1) @ self.totals
         if not len(self.strata):
             return self.products.copy()
         sizes = np.bincount(self.strata)
@@ -164,19 +173,25 @@ class SamplingDesign:
 
     def score_sums(self, score: Callable[[Floats], Floats], size: int, values: Floats) -> ScoreSums:
         """Sum `score(rows)`, which has `size` numbers for each row, over the rows of `values`."""
-        products, totals = np.zeros((size, size)), np.zeros((len(self.strata), size))
+        groups, n_groups, n_rows, factors = self.clusters, len(self.strata), None, None
+        if groups is not None and self.names.strata is not None and self.names.cluster is None:
+            # A total for each row would take as much memory as all the scores.
+            groups, n_rows = self.strata[groups], np.bincount(self.strata)
+            n_groups, factors = len(n_rows), np.sqrt(n_rows / (n_rows - 1))[groups]
+        products, totals = np.zeros((size, size)), np.zeros((n_groups, size))
         step = NUMBERS_AT_ONCE // size + 1
         for start in range(0, len(values), step):
             part = slice(start, start + step)
             scores = score(values[part])
             if self.weights is not None:
                 scores = scores * self.weights[part, None]
-            if self.clusters is None:
-                products += scores.T @ scores
-            else:
-                present, places = np.unique(self.clusters[part], return_inverse=True)
+            if groups is not None:
+                present, places = np.unique(groups[part], return_inverse=True)
                 totals[present] += sum_by(places, scores, len(present))
-        return ScoreSums(products, totals, self.strata)
+            if groups is None or factors is not None:
+                scores = scores if factors is None else scores * factors[part, None]
+                products += scores.T @ scores
+        return ScoreSums(products, totals, self.strata, n_rows)
 
     def covariance(self, scores: Floats) -> Floats:
         """The covariance of the weighted total of `scores`, which has a row for each row.

@@ -28,6 +28,10 @@ BY_NAME = "it is named like an identifier, and repeats"
 _INDEPENDENT = remedy("If the rows are independent, use {cluster}.", cluster=False)
 
 
+class SeveralClustersError(DataError):
+    """Identifiers cut across each other, and the user must choose."""
+
+
 class Candidate(NamedTuple):
     """A column that could be the cluster."""
 
@@ -113,7 +117,7 @@ def _nested(frame: pd.DataFrame, named: list[Candidate], units: list[Candidate])
     )
     for each in named:
         problem += remedy("Use {cluster}.", cluster=each.name)
-    raise DataError(problem + _INDEPENDENT)
+    raise SeveralClustersError(problem + _INDEPENDENT)
 
 
 def _are_nested(candidates: list[Candidate]) -> bool:

@@ -1,8 +1,8 @@
 """The model that a study estimates, its true values, and how each kind of method estimates it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from mlmissing.api.estimate import estimate
 from mlmissing.arrays import Floats
+from mlmissing.data.design import DesignError
 from mlmissing.errors import ConvergenceError, OptionError, listing, suggestion
 from mlmissing.inference.pooling import pool
 from mlmissing.methods import Method
@@ -35,6 +36,7 @@ class Analysis:
     """Every free or defined parameter, in the population."""
     focus: list[str]
     """The parameters that methods are ranked on."""
+    cluster: Hashable = False
 
     @classmethod
     def of(
@@ -44,12 +46,13 @@ class Analysis:
         keywords: Mapping[str, Any],
         alpha: float,
         parameters: Sequence[str],
+        cluster: Hashable = False,
     ) -> "Analysis":
-        fit = estimate(population, estimator, **keywords)
+        fit = estimate(population, estimator, cluster=cluster, **keywords)
         truth = fit.params[fit.bse > 0]
         focus = list(dict.fromkeys(_known(str(name), list(truth.index)) for name in parameters))
         focus = focus or _written(keywords.get("model"), list(truth.index))
-        return cls(estimator, keywords, alpha, truth, focus)
+        return cls(estimator, keywords, alpha, truth, focus, cluster)
 
     def of_complete(self, frames: Sequence[pd.DataFrame]) -> Floats:
         """Several imputations are pooled. One is taken for real data, as its users take it.
@@ -57,13 +60,26 @@ class Analysis:
         Unlike `estimate` on imputations, this pools no test of fit, which costs more than the
         fits, and refuses no imputation, since a study is there to show what a bad one does.
         """
-        fits = [estimate(frame, self.estimator, **self.keywords) for frame in frames]
+        fits = [
+            estimate(frame, self.estimator, cluster=self.cluster, **self.keywords)
+            for frame in frames
+        ]
         return self._table(pool(fits) if len(fits) > 1 else fits[0])
 
     def of_incomplete(
         self, data: pd.DataFrame, competitor: Competitor, seed: np.random.SeedSequence
     ) -> Floats:
-        method, options = competitor.method, dict(competitor.options)
+        try:
+            return self._of_incomplete(data, competitor, seed)
+        except DesignError:  # A study is there to show what ignoring the clusters does.
+            ignoring = replace(competitor, options={**competitor.options, "cluster": False})
+            return self._of_incomplete(data, ignoring, seed)
+
+    def _of_incomplete(
+        self, data: pd.DataFrame, competitor: Competitor, seed: np.random.SeedSequence
+    ) -> Floats:
+        method = competitor.method
+        options = competitor.options_for(None if self.cluster is False else self.cluster)
         if "seed" in method.options:
             options["seed"] = int(seed.generate_state(1)[0])
         if not self.fits_only_moments(method):

@@ -1,21 +1,25 @@
 """`mm.compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import closing
 from typing import Any
 
 import numpy as np
 
-from mlmissing.data.frames import Names
+from mlmissing.data.design_columns import read_design
+from mlmissing.data.frames import Names, as_frame, find_columns
+from mlmissing.data.na_values import as_list
 from mlmissing.data.table import check_table, describe_unmodelled
 from mlmissing.display.progress import progress
 from mlmissing.display.summary import Summary
 from mlmissing.errors import LimitError, OptionError, listing, suggestion
 from mlmissing.io.atomic import PathLike
 from mlmissing.limits import require_memory
-from mlmissing.notes import mention, remedy
+from mlmissing.notes import mention, option, remedy
 from mlmissing.options import Count, Seed, Share, check_value, options_of, seed_sequence
 from mlmissing.parallel import threads
+from mlmissing.sem.specification.model import columns_for
+from mlmissing.sem.syntax.parser import parse
 from mlmissing.study.amputation.intact import IntactTable
 from mlmissing.study.amputation.mechanisms import RATE
 from mlmissing.study.analysis import Analysis
@@ -51,6 +55,7 @@ def compare(
     replications: int = 200,
     n: int | None = None,
     seed: Seed = None,
+    cluster: Hashable = None,
     columns: Names = None,
     exclude: Names = None,
     na_values: Any = None,
@@ -91,6 +96,9 @@ def compare(
         The rows in each simulated or resampled sample, if not the data's own number.
     seed
         Makes the study repeat, however it is run.
+    cluster
+        A table's clusters, as for `mm.estimate`. They are resampled whole, and every method that
+        can allows for them, unless its own options say `"cluster": False`.
     columns, exclude, na_values
         Choose a table's variables, and name further codes for missing.
     title, notes
@@ -129,11 +137,12 @@ def compare(
     keywords = {"model": model, "growth": growth, "std_lv": std_lv}
     keywords = {name: value for name, value in keywords.items() if value not in (None, False)}
     infers = bool(keywords or parameters) or not all(each.imputes for each in competitors)
-    source, left_out = _source(data, n, infers, columns, exclude, na_values)
+    source, left_out = _source(data, n, infers, model, cluster, columns, exclude, na_values)
     inferred = None
     if infers:
+        clustered_by = False if source.cluster is None else source.cluster
         inferred = Analysis.of(
-            source.reference_rows(), analysis, keywords, alpha, several(parameters)
+            source.reference_rows(), analysis, keywords, alpha, several(parameters), clustered_by
         )
 
     folder = None if output is None else Checkpoint(output)
@@ -164,26 +173,40 @@ def _check(
     check_value("scheduler", scheduler, str | None)
     with threads(n_jobs):
         if scheduler is not None and n_jobs is not None:
-            raise OptionError(mention("A cluster chooses its workers. Leave out {n_jobs}."))
+            raise OptionError(mention("A Dask cluster chooses its workers. Leave out {n_jobs}."))
     if replications > MOST_REPLICATIONS:
         raise LimitError(f"The limit is {MOST_REPLICATIONS:,} replications; 200 to 2,000 is usual.")
 
 
 def _source(
-    data: Any, n: int | None, infers: bool, columns: Names, exclude: Names, na_values: Any
+    data: Any,
+    n: int | None,
+    infers: bool,
+    model: str | None,
+    cluster: Hashable,
+    columns: Names,
+    exclude: Names,
+    na_values: Any,
 ) -> tuple[SimulatedRows | UsersRows, list[str]]:
     """The source of rows, and a note on any columns that take no part."""
     source: SimulatedRows | UsersRows
     if isinstance(data, Population):
-        if not (columns is None and exclude is None and na_values is None):
-            raise OptionError(mention("{columns}, {exclude} and {na_values} need a table as data."))
+        if not (cluster is None and columns is None and exclude is None and na_values is None):
+            raise OptionError(
+                mention("{cluster}, {columns}, {exclude} and {na_values} need a table.")
+            )
         source, width, left_out = SimulatedRows(data, n or data.n), len(data.mean), {}
     elif n is not None and not infers:
         raise OptionError(mention("{n} is the size of resamples, which need a {model}."))
     else:
-        table = check_table(data, columns, exclude, na_values)
+        frame = as_frame(data, na_values)
+        named = columns_for(parse(model), frame.columns.tolist()) if model else []
+        named += find_columns(frame, columns, option("columns"))
+        design = read_design(frame, cluster=cluster, variables=named)
+        exclude = [*as_list(exclude), *design.names.columns] or None
+        table = check_table(frame, columns, exclude, na_values, is_blanked=True)
         source, width, left_out = (
-            UsersRows(IntactTable.of(table), n),
+            UsersRows(IntactTable.of(table, design), n),
             len(table.columns),
             table.unmodelled,
         )

@@ -2,12 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from mlmissing.api.impute import impute
+from mlmissing.data.na_values import as_list
 from mlmissing.errors import OptionError
 from mlmissing.methods import Estimator, Imputer
 from mlmissing.options import check_options, options_of
@@ -34,6 +35,16 @@ class Competitor:
     @property
     def imputes(self) -> bool:
         return isinstance(self.method, Imputer)
+
+    def options_for(self, cluster: Hashable) -> dict[str, Any]:
+        """Its options for the study's `cluster`. It ignores that if it must, or is told to."""
+        method = self.method
+        is_able = method.clusters if isinstance(method, Imputer) else method.honours_design
+        if cluster is not None and is_able and self.options.get("cluster") is not False:
+            return {**self.options, "cluster": cluster}
+        # Resampled rows repeat, which must not be mistaken for clusters.
+        exclude = [*as_list(self.options.get("exclude")), *as_list(cluster)]
+        return {**self.options, "cluster": False, "exclude": exclude or None}
 
     def settings(self) -> list[object]:
         """What decides its results. Its source counts, as its author may be editing it."""
@@ -69,4 +80,4 @@ def every_method(has_model: bool) -> list[str]:
 def _core_options(method: Estimator | Imputer) -> list[str]:
     if isinstance(method, Imputer):
         return [name for name in options_of(impute) if name not in _SET_BY_THE_STUDY]
-    return ["auxiliary", "columns", "exclude"]
+    return ["auxiliary", "columns", "exclude", "cluster"]

@@ -1,6 +1,6 @@
 """`mm.Population`: a distribution to simulate samples from."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.arrays import Floats
+from mlmissing.data.na_values import as_list
 from mlmissing.errors import ModelError, OptionError, listing, suggestion
 from mlmissing.limits import require_memory
-from mlmissing.notes import remedy
-from mlmissing.options import Count, Positive, Seed, check_value, seed_sequence
+from mlmissing.notes import mention, remedy
+from mlmissing.options import Count, Positive, Seed, Share, check_value, seed_sequence
 from mlmissing.sem.estimation.implied import Implied
 from mlmissing.sem.specification.defaults import build_table
-from mlmissing.sem.syntax.parser import parse
+from mlmissing.sem.syntax.parser import Syntax, parse
 
 REFERENCE_CELLS = 10_000_000
+CLUSTER = "cluster"
 
 
 class Population:
@@ -37,11 +39,18 @@ class Population:
         By variable: makes it lognormal above this value, with the same mean and SD.
     decimals
         Round every value to this many decimals.
+    cluster_size
+        Puts the rows in clusters of this many, or of these sizes in turn. A sample then has the
+        column "cluster". The model needs `level: 1` and `level: 2` blocks, or there is an `icc`.
+    icc
+        The share of every variance and covariance that lies between the clusters.
 
     Attributes
     ----------
     mean, cov
         The means and the covariance matrix, before any floor or rounding.
+    between
+        The part of `cov` that lies between the clusters.
 
     Examples
     --------
@@ -61,16 +70,25 @@ class Population:
         corr: Any = None,
         floor: Mapping[Hashable, float] | None = None,
         decimals: int | None = None,
+        cluster_size: int | Sequence[int] | None = None,
+        icc: float | None = None,
     ) -> None:
         check_value("n", n, Count)
         check_value("decimals", decimals, int | None)
         if (model is None) == (mean is None) or (model and not (sd is None and corr is None)):
             raise OptionError("A population takes either a model, or mean with sd and corr.")
         self.n, self.decimals = int(n), decimals
-        self.mean, self.cov = _stated(mean, sd, corr) if model is None else _implied(model)
+        levels = [_stated(mean, sd, corr)] if model is None else _implied(model)
+        self.mean, self.cov = sum(m for m, _ in levels), sum(cov for _, cov in levels)
+        self.sizes = _checked_sizes(cluster_size, icc, len(levels), self.mean.index)
+        self.between = levels[1][1] if levels[1:] else (icc or 0) * self.cov
         self.floor = _checked_floor(floor, self.mean)
         sds = np.sqrt(np.diag(self.cov).clip(1e-300))
-        if np.linalg.eigvalsh(self.cov / np.outer(sds, sds))[0] < 1e-10:
+        total, *parts = (
+            np.linalg.eigvalsh(cov / np.outer(sds, sds))[0]
+            for cov in [self.cov, *(cov for _, cov in levels)]
+        )
+        if total < 1e-10 or min(parts) < -1e-10:
             raise ModelError(
                 "No population has these variances and correlations: their matrix is not positive "
                 "definite. Make the strongest relations weaker."
@@ -85,7 +103,14 @@ class Population:
         check_value("n", n, Count | None)
         rng = np.random.default_rng(seed_sequence(seed))
         noise = rng.standard_normal((n or self.n, len(self.mean)))
-        rows = self.mean.to_numpy() + noise @ np.linalg.cholesky(self.cov).T
+        if self.sizes:
+            sizes = np.resize(self.sizes, len(noise) // min(self.sizes) + 1)
+            clusters = np.searchsorted(sizes.cumsum(), np.arange(len(noise)), side="right")
+            shared = rng.standard_normal((clusters[-1] + 1, len(self.mean)))
+            rows = noise @ _root(self.cov - self.between) + (shared @ _root(self.between))[clusters]
+        else:
+            rows = noise @ np.linalg.cholesky(self.cov).T
+        rows += self.mean.to_numpy()
         for j, name in enumerate(self.mean.index):
             if name in self.floor:
                 mean, sd = self.mean.iloc[j], np.sqrt(self.cov.to_numpy()[j, j])
@@ -94,7 +119,8 @@ class Population:
                 skewed = np.exp(spread * (rows[:, j] - mean) / sd - spread**2 / 2)
                 rows[:, j] = self.floor[name] + height * skewed
         rows = rows if self.decimals is None else rows.round(self.decimals)
-        return pd.DataFrame(rows, columns=self.mean.index)
+        frame = pd.DataFrame(rows, columns=self.mean.index)
+        return frame.assign(**{CLUSTER: clusters + 1}) if self.sizes else frame
 
     @property
     def is_normal(self) -> bool:
@@ -103,25 +129,70 @@ class Population:
 
     def reference_rows(self) -> pd.DataFrame:
         """Rows with the population's moments: exactly if it is normal, and else by their number."""
-        if self.is_normal:
+        if not self.is_normal:
+            return self.sample(REFERENCE_CELLS // len(self.mean), seed=0)
+        if not self.sizes:
             return rows_with(self.mean, self.cov)
-        return self.sample(REFERENCE_CELLS // len(self.mean), seed=0)
+        # In a pair, the half-difference has covariance W / 2, and the mean has B + W / 2.
+        half_within = (self.cov - self.between) / 2
+        means = rows_with(self.mean, self.between + half_within)
+        halves = _white(len(self.mean)) @ _root(half_within)
+        return pd.concat([means + halves, means - halves]).reset_index(names=CLUSTER)
 
     def settings(self) -> dict[str, object]:
         """What defines the population, as a study's folder records it."""
         moments = {"mean": self.mean.to_dict(), "cov": self.cov.round(12).to_numpy().tolist()}
+        if self.sizes:
+            moments |= {"between": self.between.round(12).to_numpy().tolist(), "sizes": self.sizes}
         return {**moments, "floor": self.floor, "decimals": self.decimals}
 
 
 def rows_with(mean: "pd.Series[float]", cov: pd.DataFrame) -> pd.DataFrame:
     """Rows whose maximum-likelihood moments are exactly these."""
-    noise = np.random.default_rng(0).standard_normal((2 * len(mean) + 50, len(mean)))
-    white = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(len(noise))
-    return pd.DataFrame(mean.to_numpy() + white @ np.linalg.cholesky(cov).T, columns=mean.index)
+    rows = mean.to_numpy() + _white(len(mean)) @ np.linalg.cholesky(cov).T
+    return pd.DataFrame(rows, columns=mean.index)
 
 
-def _implied(model: str) -> tuple["pd.Series[float]", pd.DataFrame]:
-    syntax = parse(model)
+def _white(p: int) -> Floats:
+    """Rows whose `p` columns have exactly mean 0, variance 1 and no correlation."""
+    noise = np.random.default_rng(0).standard_normal((2 * p + 50, p))
+    white: Floats = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(len(noise))
+    return white
+
+
+def _root(cov: pd.DataFrame) -> Floats:
+    """R such that R′R is `cov`. A variable with no variance at this level gets exact zeros."""
+    values, vectors = np.linalg.eigh(cov)
+    root: Floats = (vectors * np.sqrt(values.clip(0))).T * (np.diag(cov) > 0)
+    return root
+
+
+def _checked_sizes(given: Any, icc: Any, n_levels: int, names: "pd.Index[Any]") -> list[int]:
+    sizes = as_list(given)
+    for size in sizes:
+        check_value("cluster_size", size, Count)
+    check_value("icc", icc, Share | None)
+    if bool(sizes) != (icc is not None) + (n_levels > 1):
+        raise OptionError(
+            mention("A clustered population needs {cluster_size}, and either {icc} or two levels.")
+        )
+    if sizes and CLUSTER in names:
+        raise OptionError(f"No variable can be called {CLUSTER!r}, which numbers the clusters.")
+    return list(map(int, sizes))
+
+
+def _implied(model: str) -> list[tuple["pd.Series[float]", pd.DataFrame]]:
+    """Each level's means and covariances, with zeros for the variables that it does not have."""
+    levels = [_of_level(level) for level in parse(model).levels]
+    names = list(dict.fromkeys(name for mean, _ in levels for name in mean.index))
+    return [
+        (mean.reindex(names, fill_value=0), cov.reindex(index=names, columns=names, fill_value=0))
+        for mean, cov in levels
+    ]
+
+
+def _of_level(level: Syntax) -> tuple["pd.Series[float]", pd.DataFrame]:
+    syntax = Syntax(tuple(term._replace(level=0) for term in level.terms))
     table = build_table(syntax, columns=list(syntax.observed))
     if unset := [row.name for row in table.rows if row.op in ("~", "=~") and row.fixed is None]:
         raise ModelError(f"The population needs a value for {listing(unset)}, as in 'y ~ 0.5*x'.")

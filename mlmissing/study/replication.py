@@ -106,7 +106,7 @@ def _imputing(
     inferred: Amputated,
 ) -> Outcome:
     # A deleted cell is always wanted, even if it looks like a skipped question.
-    options = {"where": True, **competitor.options, "seed": seed}
+    options = {"where": True, **competitor.options_for(study.source.cluster), "seed": seed}
     started = time.perf_counter()
     imputations = impute(inferred.frame, competitor.method.name, **options)
     estimates = study.analysis.of_complete(imputations) if study.analysis else None

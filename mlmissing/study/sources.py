@@ -1,6 +1,7 @@
 """Where a replication's rows come from: a simulated population, or the user's own table."""
 
 import hashlib
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from mlmissing.data.columns import Column
 from mlmissing.errors import DataError, counted
 from mlmissing.notes import remedy
 from mlmissing.study.amputation.intact import IntactTable
-from mlmissing.study.population import Population
+from mlmissing.study.population import CLUSTER, Population
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,13 @@ class SimulatedRows:
 
     def for_recovery(self, seed: np.random.SeedSequence) -> IntactTable:
         frame = self.population.sample(self.n, seed=seed)
-        return IntactTable(frame, tuple(map(Column, frame.columns)), frame.to_numpy())
+        names = self.population.mean.index
+        numbers = (frame if self.cluster is None else frame[names]).to_numpy()
+        return IntactTable(frame, tuple(map(Column, names)), numbers, self.cluster)
+
+    @property
+    def cluster(self) -> Hashable:
+        return CLUSTER if self.population.sizes else None
 
     def for_inference(self, recovered: IntactTable, seed: np.random.SeedSequence) -> IntactTable:
         return recovered
@@ -32,7 +39,10 @@ class SimulatedRows:
         return self.population.reference_rows()
 
     def describe(self) -> str:
-        return "simulated, " + _size(self.n, len(self.population.mean))
+        sizes = " or ".join(map(str, self.population.sizes))
+        return f"simulated, {_size(self.n, len(self.population.mean))}" + (
+            sizes and f", in clusters of {sizes}"
+        )
 
     def notes(self, infers: bool) -> list[str]:
         note = "The population is not normal, so true values come from one very large sample."
@@ -67,14 +77,19 @@ class UsersRows:
         return self.intact
 
     def for_inference(self, recovered: IntactTable, seed: np.random.SeedSequence) -> IntactTable:
-        size = len(self.complete.frame)
-        return self.complete.take(np.random.default_rng(seed).integers(size, size=self.n or size))
+        size = self.n or len(self.complete.frame)
+        return self.complete.resampled(size, np.random.default_rng(seed))
+
+    @property
+    def cluster(self) -> Hashable:
+        return self.intact.cluster
 
     def reference_rows(self) -> pd.DataFrame:
         return self.complete.frame
 
     def describe(self) -> str:
-        return _size(*self.intact.numbers.shape)
+        clusters = "" if self.cluster is None else f", clustered by {self.cluster}"
+        return _size(*self.intact.numbers.shape) + clusters
 
     def notes(self, infers: bool) -> list[str]:
         notes = []
@@ -88,12 +103,16 @@ class UsersRows:
             notes.append(
                 f"True values are those of the {counted(size, 'complete row')}, from which each "
                 f"replication draws {self.n or size:,} with replacement."
+                + " It draws whole clusters, so that is the average."
+                * (self.cluster is not None)
             )
         return notes
 
     def settings(self) -> dict[str, object]:
         digest = hashlib.sha256(np.nan_to_num(self.intact.numbers, nan=np.inf).tobytes())
         digest.update(repr([column[:3] for column in self.intact.columns]).encode())
+        if self.cluster is not None:
+            digest.update(self.intact.clusters.tobytes())
         return {"data": digest.hexdigest(), "n": self.n}
 
 

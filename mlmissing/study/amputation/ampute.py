@@ -1,6 +1,6 @@
 """`mm.ampute`, and the conditions of a study: a mechanism with its options."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.arrays import Bools
+from mlmissing.data.design_columns import read_design
 from mlmissing.data.frames import as_frame, find_columns
 from mlmissing.data.table import check_table
 from mlmissing.errors import OptionError, suggestion
@@ -54,7 +55,8 @@ class Condition:
 
     def delete(self, intact: IntactTable, rng: np.random.Generator) -> Bools:
         """True at each observed cell that is to go."""
-        return get_mechanism(self.mechanism)(intact, rng, **self.options) & intact.observed
+        chosen = get_mechanism(self.mechanism)(intact, rng, **self.options)
+        return intact.by_cluster(chosen) & intact.observed
 
 
 def ampute(
@@ -63,6 +65,7 @@ def ampute(
     rate: float | None = None,
     *,
     seed: Seed = None,
+    cluster: Hashable = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A copy of `data` with values deleted.
@@ -81,6 +84,8 @@ def ampute(
         The default is 0.2.
     seed
         Makes the deletions repeat.
+    cluster
+        The rows' clusters, as for `mm.estimate`. A cluster's own columns go for whole clusters.
     **options
         The mechanism's own, such as the `columns` to delete from, and the `driver` columns on
         which "mar" depends. docs/comparisons.md lists them all.
@@ -100,12 +105,12 @@ def ampute(
     options |= {} if rate is None else {"rate": rate}
     condition = Condition(mechanism, mechanism, options)
     frame = as_frame(data)
-    table = check_table(
-        frame, wanted=find_columns(frame, options.get("columns"), option("columns"))
-    )
-    intact = IntactTable.of(table)
+    wanted = find_columns(frame, options.get("columns"), option("columns"))
+    design = read_design(frame, cluster=cluster, variables=wanted, innermost=True)
+    table = check_table(frame, exclude=design.names.columns or None, wanted=wanted)
+    intact = IntactTable.of(table, design)
     deleted = condition.delete(intact, np.random.default_rng(seed_sequence(seed)))
     result = table.frame.copy()
-    for name, cells in intact.without(deleted).items():
+    for name, cells in intact.without(deleted)[intact.names].items():
         result[name] = cells.set_axis(result.index)
     return result
