@@ -13,7 +13,6 @@ from mlmissing.arrays import Floats
 from mlmissing.data.columns import levels_in_order
 from mlmissing.data.design import SIMPLE, SamplingDesign
 from mlmissing.errors import DataError, LimitError, MlmissingError, ModelError, counted, listing
-from mlmissing.limits import require_memory
 from mlmissing.regression.columns import Cells, Columns
 from mlmissing.regression.expressions import Step
 from mlmissing.regression.factors import PatsyFactor, unboxed
@@ -104,7 +103,6 @@ class DesignBuilder:
         self.labels: list[str] = predictors.column_names
         self.random_labels: list[str] = effects.column_names
         require_few_coefficients(len(self.labels))
-        require_memory(5 * len(frames[0]) * len(self.labels), "The fit", "Use fewer terms.")
         spans = predictors.term_name_slices.items()
         self.terms = {name: list(range(span.start, span.stop)) for name, span in spans}
         codings = list(left.factor_infos.values())

@@ -12,6 +12,7 @@ from mlmissing.arrays import Bools, Floats
 from mlmissing.data.design import SamplingDesign
 from mlmissing.display.progress import progress
 from mlmissing.errors import ConvergenceError, ModelError, counted, listing
+from mlmissing.limits import require_memory
 from mlmissing.regression.basis import Basis, dependent_columns, singular_directions
 from mlmissing.regression.columns import complete_rows
 from mlmissing.regression.design_matrix import DesignBuilder, DesignMatrix, require_few_coefficients
@@ -54,6 +55,12 @@ class Regression:
     ----------
     labels, terms, slopes
         The parameters' names, the positions of each term's, and those of all the slopes.
+    levels
+        The outcome's categories, if it has any.
+    first
+        The first column of the design matrix that the model uses: 1 if it takes no intercept.
+    equations
+        How many coefficients each of those columns has.
     dropped
         The most rows that any table loses to holes.
     """
@@ -83,6 +90,7 @@ class Regression:
         family.check_levels(self._outcome, self.levels)
         self.first = int(not family.takes_intercept)
         self._label()
+        require_memory(5 * len(self.frames[0]) * len(self.labels), "The fit", "Use fewer terms.")
 
     def where(self, number: int) -> str:
         return f"imputation {number + 1}" if len(self.frames) > 1 else "the table"
@@ -92,6 +100,13 @@ class Regression:
 
     def matrices(self) -> Iterator[DesignMatrix]:
         return map(self.matrix, progress(range(len(self.frames)), "Fitting"))
+
+    def within_one_cluster(self) -> list[str]:
+        """The columns that are 0 outside one cluster, whose scores a sandwich sees as constant."""
+        if (clusters := self.designs[0].clusters) is None:
+            return []
+        columns = zip(self.builder.labels, self.matrix(0).predictors.T, strict=True)
+        return [label for label, column in columns if not np.ptp(clusters[column != 0])]
 
     def fit_each(self, matrices: Iterable[DesignMatrix], reml: bool = True) -> list[Fit]:
         fits: list[Fit] = []
@@ -113,7 +128,7 @@ class Regression:
         counts = {"Rows": len(x)}
         df = float(len(x) - len(self.labels))
         if self.formula.random:
-            from mlmissing.regression.mixed_fit import fit_mixed
+            from mlmissing.regression.mixed_fit import fit_mixed  # It imports much of SciPy.
 
             labels, begin = self.builder.random_labels, near.start if near else None
             peak, scores, start = fit_mixed(
@@ -173,9 +188,8 @@ class Regression:
                 "Try fewer terms or another link.",
                 error.state,
             ) from error
-        if self.family.is_ols and not peak.dispersion > 1e-24 * np.var(
-            likelihood.y - likelihood.offset
-        ):
+        spread = np.var(likelihood.y - likelihood.offset)
+        if self.family.is_ols and peak.dispersion <= 1e-24 * spread:
             raise ModelError(
                 f"In {where}, the outcome {self._outcome!r} is an exact function of its "
                 "predictors, as a total is of its items, so there is no error to estimate."

@@ -49,10 +49,9 @@ def check_result(result: Any) -> list[str]:
             time, _, terms = text.partition("~")
             text = _as_cox(time, terms, names["event"], [names["strata"]], names["entry"])
     elif "MixedLM" in kinds and cluster is not None:
-        slopes = [name for name in model.data.exog_re_names or () if name in frame]
-        text += (
-            f" + ({' + '.join(['1', *(f'`{s}`' for s in slopes if s != cluster)])} | `{cluster}`)"
-        )
+        effects = set(model.data.exog_re_names or ()) - {cluster}
+        slopes = "".join(f" + `{name}`" for name in frame if name in effects)
+        text += f" + (1{slopes} | `{cluster}`)"
     return list(check(text, columns, family, cluster))
 
 

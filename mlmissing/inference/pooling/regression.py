@@ -330,6 +330,11 @@ def _notes(
         value = "a value that was not imputed" if imputed else "a missing value"
         text = f"The fit leaves out {counted(regression.dropped, 'row')} with {value}"
         notes.append(Note(text, unfilled and f", in {unfilled}", ".", kind=NoteKind.ROWS_LEFT_OUT))
+    if lone := regression.within_one_cluster():
+        notes.append(
+            f"Do not use the errors of {listing(lone)}, nor of the intercept. Each rests on one "
+            "cluster, and clustered errors come from how clusters differ."
+        )
     if poisson := sum(fit.measures.get("alpha") == 0 for fit in fits):
         notes.append(
             f"The counts vary no more than Poisson's{where(poisson)}. There alpha is 0, and the "
