@@ -84,6 +84,13 @@ def sources(record: Record, columns: Iterable[Hashable], texts: Iterable[str] = 
     return list(dict.fromkeys(found))
 
 
+def original(record: Record, name: Hashable) -> str | None:
+    """The record's column that this one is, or is a copy of. None if it was calculated."""
+    own = record.assigned.get(str(name))
+    is_copy = own is None or len(read_expression(own, record.columns).steps) == 1
+    return sources(record, [name])[0] if is_copy else None
+
+
 def is_modelled(record: Record, name: Hashable) -> bool:
     """Whether a column took part in the imputation, or is made of columns that did."""
     return all(record.role(source).is_modelled for source in sources(record, [name]))

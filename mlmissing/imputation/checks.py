@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from mlmissing.data.design import DesignNames
 from mlmissing.errors import LimitError, ModelError, PoolingError, listing
-from mlmissing.imputation.assigning import in_original_columns, quoted, sources
+from mlmissing.imputation.assigning import in_original_columns, original, quoted, sources
 from mlmissing.imputation.record import ADDED, Record
 from mlmissing.notes import Note, mention, remedy
 from mlmissing.regression.formula import Factor, Formula, Term, read_formula
@@ -142,7 +142,7 @@ def require_groups(record: Record, columns: Sequence[Hashable], by: Hashable) ->
     groups = [] if by is None else [by]
     for name in columns if groups or _choosing(record) else ():
         if require_columns(record, [name, *groups]):
-            _require_levels(record, {*map(str, groups)} - record.assigned.keys())
+            _require_levels(record, filter(None, (original(record, name) for name in groups)))
 
 
 def require_formula(

@@ -1,6 +1,7 @@
 """What the summary of a set of imputations says."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -8,10 +9,11 @@ from mlmissing.data.columns import holes_of
 from mlmissing.data.description import Description
 from mlmissing.data.table import describe_unmodelled
 from mlmissing.errors import abridged, counted, listing
-from mlmissing.imputation.assigning import sources
+from mlmissing.imputation.assigning import original, sources
 from mlmissing.imputation.origin import Origin
 from mlmissing.imputation.plan import GroupKey, Plan
 from mlmissing.imputation.record import Record, Role
+from mlmissing.imputation.treatments import MOST_POINTS
 from mlmissing.notes import Note, NoteKind, remedy
 
 
@@ -20,9 +22,24 @@ def treatments(frame: pd.DataFrame, imputed: pd.DataFrame, record: Record) -> pd
     table = pd.DataFrame(counts | {"filled": imputed.sum().tolist()}, index=frame.columns)
     if record.method is None:
         return table
-    roles = {name: Role("assigned", text) for name, text in record.assigned.items()}
-    each = [roles.get(str(name)) or record.role(name) for name in frame]
+    each = [_role(record, name) for name in frame]
     return table.assign(treatment=[r.treatment for r in each], values=[r.values for r in each])
+
+
+def discrete(record: Record, frame: pd.DataFrame) -> list[Hashable]:
+    """The columns whose values are counted in a description, even if they are numbers."""
+
+    def is_discrete(name: Hashable, cells: "pd.Series[Any]") -> bool:
+        if original(record, name) is not None:
+            return _role(record, name).is_discrete
+        return cells.nunique() <= min(MOST_POINTS, cells.count() / 2)
+
+    return [name for name, cells in frame.items() if is_discrete(name, cells)]
+
+
+def _role(record: Record, name: Hashable) -> Role:
+    own = original(record, name)
+    return Role("assigned", record.assigned[str(name)]) if own is None else record.role(own)
 
 
 def settings(record: Record, origin: Origin | None) -> dict[str, object]:

@@ -84,6 +84,9 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         if not -self.m <= index < self.m:
             raise IndexError(f"There are {self.m} imputations, numbered from 0; not {index}.")
         table = completed_frame(self._frame, self._filled, index)
+        for name in self.record.assigned:  # statsmodels cannot use pandas' nullable booleans.
+            if name in table and table[name].dtype == "boolean" and not table[name].hasnans:
+                table[name] = table[name].astype(bool)
         table.attrs = self._labels | {CHECK: self._result_check}
         return table if self._kept is None else table[self._kept[index]].copy()
 
@@ -392,9 +395,7 @@ class Imputations(Summarised, Sequence[pd.DataFrame]):
         prepared = self.prepare([*chosen, *groups], given, force)
         if not force:
             checks.require_groups(record, chosen, by)
-        stepped = [
-            n for n in chosen if str(n) not in record.assigned and record.role(n).is_discrete
-        ]
+        stepped = overview.discrete(record, prepared.frames[0][chosen])
         described = pooling.describe_frames(
             prepared.frames, chosen, by=by, categorical=stepped, designs=prepared.designs
         )

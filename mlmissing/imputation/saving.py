@@ -182,7 +182,7 @@ def _digest(saved: SavedColumn, cells: Sequence["pd.Series[Any]"]) -> list[float
             readable = each if kind_of(each) in _NUMERIC else each.astype(object)
             numbers = pd.to_numeric(readable, errors="coerce").to_numpy(float, na_value=np.nan)
         columns.append(pd.Series(numbers, each.index))
-    values = pd.concat(columns, axis=1).to_numpy()
+    values = pd.concat(columns, axis=1, sort=False).to_numpy()
     if not (known := np.isfinite(values)).any():
         return []
     # Unequal weights keep the counts of changes in a category from adding up alike by chance.

@@ -76,6 +76,8 @@ def flattened(frame: pd.DataFrame, row_names: str) -> pd.DataFrame:
 
 def as_arrow(column: "pd.Series[Any]") -> pa.Array:
     """A column's values with null for missing, and categories spelt out."""
+    if isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex):
+        column = column.cat.rename_categories(str)  # Beside a hole, (1, 2] would be (1.0, 2.0].
     try:
         values = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # Python objects of several types

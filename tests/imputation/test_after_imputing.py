@@ -32,7 +32,7 @@ def test_assign_calculates_in_every_table_and_changes_nothing_else(imps):
         score = (old["x"] + old["z"]) / 2
         assert_allclose(table[["s", "z"]], np.c_[score, old["z"] * 10])
         assert table["word"].tolist() == np.where(score > 1, "up", "down").tolist()
-        assert table["big"].tolist() == (score > 1).tolist()
+        assert table["big"].equals(score > 1)
     assert new.imputed["s"].equals(imps.imputed["x"])
     assert "s" not in imps[0]
     assert_frame_equal(pickle.loads(pickle.dumps(new))[1], new[1])

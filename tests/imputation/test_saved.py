@@ -70,6 +70,7 @@ def test_every_format_is_checked_as_memory_is(imps, tmp_path, suffix):
     assert side(path).exists() == (suffix in ("csv", "tsv", "txt"))
     assert found.settings == {"Method": "norm", "Imputations": 3, "Seed": 1}
     assert "not checked" not in found.fit(FORMULA).summary()
+    assert found.treatments["treatment"].tolist() == imps.treatments["treatment"].tolist()
     # Stata and SPSS allow no space in a name.
     mass = "body_mass" if suffix in ("sav", "zsav", "dta") else "`body mass`"
     assert found.fit(f"y ~ {mass}").params.iloc[1] == imps.fit("y ~ `body mass`").params.iloc[1]
@@ -232,6 +233,15 @@ def test_a_private_file_has_a_private_record(imps, saved):
     saved.chmod(0o600)
     mm.write(imps.to_long(), saved)
     assert side(saved).stat().st_mode == saved.stat().st_mode
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "dta"])
+def test_bands_with_holes_and_codes_with_leading_zeros(data, tmp_path, suffix):
+    code = data["grade"].map({"low": "01", "mid": "02", "high": "NA"}).astype(object)
+    table = data[["y"]].assign(band=pd.cut(data["x"], [-9, 0, 1, 9]), code=code)
+    imps, formula = mm.impute(table, "norm", m=2, seed=1), "y ~ band + code"
+    mm.write(imps.to_long(), path := tmp_path / f"out.{suffix}")
+    assert_frame_equal(opened(path).fit(formula).to_frame(), imps.fit(formula).to_frame())
 
 
 def test_numbers_that_were_stored_as_text(data, tmp_path):

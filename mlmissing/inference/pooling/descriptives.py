@@ -188,7 +188,7 @@ def describe_frames(
         values = _numbers(frame, numeric, levels)
         group = _places(frame[by], labels) if labels else None
         parts = [np.ones(len(frame), bool), *(group == k for k in range(len(labels)))]
-        figures.append([_figures(values, rows, design, len(numeric)) for rows in parts])
+        figures.append([_figures(values[r], design.take(r), len(numeric)) for r in parts])
         sizes.append([np.sum(rows) for rows in parts])
     pairs = [(name, str(level)) for name, own in levels.items() for level in own]
     index = pd.MultiIndex.from_frame(pd.DataFrame(pairs, columns=["column", "level"], dtype=object))
@@ -206,7 +206,9 @@ def describe_frames(
     )
     notes = list(designs[0].notes)
     if designs[0].weights is not None:
-        notes.append("Counts are of rows. All the other figures are weighted.")
+        notes.append("Counts are not weighted. All the other figures are.")
+    if designs[0].names.cluster is not None:
+        notes.append("The figures are those of rows, so a cluster counts once for each of its own.")
     if groups and (unplaced := round(counts[0] - counts[1:].sum())):
         text = f"In no group: {counted(unplaced, 'row')} with no value of {str(by)!r}."
         notes.append(Note(text, kind=NoteKind.ROWS_LEFT_OUT))
@@ -270,10 +272,10 @@ def _numbers(
     return np.hstack(blocks)
 
 
-def _figures(values: Floats, rows: Any, design: SamplingDesign, n_numeric: int) -> Floats:
+def _figures(values: Floats, design: SamplingDesign, n_numeric: int) -> Floats:
     """By column: n, sum, mean, variance, the mean's variance and df, and then the quartiles."""
     weights = np.ones(len(values)) if design.weights is None else design.weights
-    is_used = ~np.isnan(values) & (rows & (weights > 0))[:, None]
+    is_used = ~np.isnan(values) & (weights > 0)[:, None]
     n, cells, total = is_used.sum(axis=0), np.where(is_used, values, 0), weights @ is_used
     with np.errstate(divide="ignore", invalid="ignore"):
         mean = weights @ cells / total
@@ -284,9 +286,9 @@ def _figures(values: Floats, rows: Any, design: SamplingDesign, n_numeric: int) 
         if design.is_simple:
             sampling, df = variance / n, np.where(np.arange(len(n)) < n_numeric, n - 1, np.inf)
         else:
-            # A mean is a ratio of totals. The rows outside the group stay in the design, as zeros.
+            # A mean is a ratio of totals. A group's design still has all the clusters.
             sampling = np.diag(design.covariance(deviations)) / total**2
-            df = np.full(len(n), design.take(rows).df)
+            df = np.full(len(n), design.df)
     quartiles = np.full((len(QUARTILES), len(n)), np.nan)
     for j in np.flatnonzero(n[:n_numeric]):
         used, shares = is_used[:, j], list(QUARTILES.values())
