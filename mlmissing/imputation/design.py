@@ -14,11 +14,11 @@ from mlmissing.arrays import Floats, Ints
 from mlmissing.data.clusters import cluster_values, own_columns
 from mlmissing.data.columns import MOST_LEVELS, is_number
 from mlmissing.data.design import SamplingDesign
+from mlmissing.data.design_columns import cautions
 from mlmissing.data.frames import find_columns
 from mlmissing.data.table import Table, measure
 from mlmissing.errors import listing
 from mlmissing.imputation.treatments import Kind
-from mlmissing.notes import remedy
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,8 @@ class ImputationDesign:
     """Whether the cluster was found in the table, and not given."""
     is_two_level: bool = False
     """Whether the imputer models the clusters."""
+    hints: tuple[str, ...] = ()
+    """Notes on what was found in the table, such as a cluster or a weight that is not used."""
     predictors: dict[Hashable, Kind | None] = field(default_factory=dict)
     """The design's columns that are modelled, with the kind that they must have, if any."""
     identifiers: tuple[Hashable, ...] = ()
@@ -68,9 +70,16 @@ class ImputationDesign:
         if of_row is not None:
             keys = [name for name in (strata, cluster) if name is not None]
             labels = _labels(frame[keys].iloc[np.unique(of_row, return_index=True)[1]])
-        is_two_level = has_intercepts and of_row is not None
-        facts = sampling.is_guessed, is_two_level, kinds, tuple(identifiers), of_row, labels
-        return cls(weights, cluster, strata, *facts)
+        return cls(
+            *sampling.names,
+            is_found=sampling.is_guessed,
+            is_two_level=has_intercepts and of_row is not None,
+            hints=tuple(note for note in sampling.notes if note not in cautions(sampling)),
+            predictors=kinds,
+            identifiers=tuple(identifiers),
+            of_row=of_row,
+            labels=labels,
+        )
 
     def with_own_columns(self, table: Table) -> "ImputationDesign":
         if self.of_row is None:
@@ -157,17 +166,11 @@ class ImputationDesign:
 
     @property
     def notes(self) -> list[str]:
-        notes: list[str] = []
-        if self.is_found:
-            use = "its rows were imputed as clusters."
-            if not self.is_two_level:
-                use = (
-                    "it marks clusters, which this method does not model. An analysis that allows "
-                    "for them needs an imputer that does, such as the default one."
-                )
+        notes = list(self.hints)
+        if self.is_found and not self.is_two_level:
             notes.append(
-                f"{str(self.cluster)!r} is an identifier that repeats, so {use}"
-                + remedy("If the rows are independent, use {cluster}.", cluster=False)
+                "This method does not model clusters. An analysis that allows for them needs one "
+                "that does, such as the default."
             )
         if self.own:
             notes.append(f"One value in each cluster: {listing(self.own, 20)}.")

@@ -256,8 +256,8 @@ class TestSurveys:
     def test_weights_and_strata_predict_whatever_columns_are_chosen(self, impute, survey):
         full, is_lost = survey
         data = full.assign(y=full["y"].mask(is_lost))
-        table = impute(data, columns=["x", "y"], weights="w", strata="region")[0]
-        errors = (table["y"] - full["y"])[is_lost]
+        tables = impute(data, columns=["x", "y"], weights="w", strata="region")
+        errors = (sum(table["y"] for table in tables) / len(tables) - full["y"])[is_lost]
         assert errors.groupby(full["region"]).mean().abs().max() < 0.35
         assert np.average(errors, weights=full["w"][is_lost]) == pytest.approx(0, abs=0.15)
 

@@ -24,7 +24,8 @@ def draw_censored_values(draft: Draft, draw: Draw) -> None:
         return
     others = [c for c in incomplete if c not in censored and draw.filler.draws]
     kept: list[list[Floats]] = []
-    for _ in range(ROUNDS if draw.filler.draws else 4 * ROUNDS):
+    # A mean of draws needs more of them, and clusters' intercepts settle more slowly than slopes.
+    for _ in range(ROUNDS if draw.filler.draws and not data.clusters else 4 * ROUNDS):
         for c in [*others, *censored * DRAWS_PER_ROUND] if kept else censored * DRAWS_PER_ROUND:
             _draw_column(draft, c, draw.rng)
         kept.append([draft.cells[c] for c in censored])

@@ -26,6 +26,7 @@ from mlmissing_plugins.chained.means import ClusteredMatrix
 PRIOR_SD = 3.0
 """Of τ, whose prior is half-normal."""
 FIRST_SD = 0.7
+MOST_RELATED = 5
 LOGISTIC_SCALE = 0.6
 """A logistic proposal of this scale is nearly normal, and its tails stop a chain sticking."""
 
@@ -63,7 +64,7 @@ class Split(NamedTuple):
 
 
 class MixedLogitEquation(LogitEquation):
-    """It also keeps each split's z."""
+    """It also keeps each split's z, and as `unshared`, its SD given the other splits'."""
 
     model: MixedLogitModel
     n_draws = 0
@@ -71,6 +72,7 @@ class MixedLogitEquation(LogitEquation):
     def __init__(self, model: MixedLogitModel, layout: Layout) -> None:
         super().__init__(model, layout)
         self.z, self.seen = np.zeros((len(model.splits), model.n_clusters)), []
+        self.unshared = np.ones(len(model.splits))
         for first, middle, stop in model.splits:
             inside = (first <= model.seen_levels) & (model.seen_levels < stop)
             events = model.seen_levels[inside] < middle
@@ -78,7 +80,7 @@ class MixedLogitEquation(LogitEquation):
 
     def __copy__(self) -> Self:
         other = super().__copy__()
-        other.z[:] = self.z
+        other.z[:], other.unshared[:] = self.z, self.unshared
         return other
 
     def draw(self, matrix: Matrix, rng: np.random.Generator) -> Floats:
@@ -111,21 +113,27 @@ class MixedLogitEquation(LogitEquation):
         slopes = draw_slopes(design, self.weights, first, middle, stop, *fit, normals)
         self.slopes[s, -1] = abs(self.slopes[s, -1])  # The next z goes with a positive τ.
 
-        between = matrix.means[self.places[:k]]
-        intercepts, sd = slopes[:k] @ between + slopes[-1] * z, FIRST_SD
+        # A school with many pupils at one level has few at others, so the splits' z are related.
+        others = self.z[[t for t in range(min(len(self.z), MOST_RELATED)) if t != s]]
+        between = np.vstack([matrix.means[self.places[:k]], others])
+        intercepts = slopes[:k] @ between[:k] + slopes[-1] * z
+        drawn, sd = np.append(slopes[:k], np.zeros(len(others))), FIRST_SD
         if z.any():
             is_seen = np.bincount(clusters, minlength=len(z)) > 0
+            penalties = np.append(model.penalties[s, :k], np.ones(len(others)))
             chi_square = rng.chisquare(max(np.count_nonzero(is_seen) - 1, 1))
-            noise = rng.standard_normal(k), chi_square, rng.random()
-            sd = _draw_between(intercepts, between, is_seen, model.penalties[s], slopes, *noise)
+            noise = rng.standard_normal(len(drawn)), chi_square, rng.random()
+            sd = abs(slopes[-1]) * self.unshared[s]
+            sd = _draw_between(intercepts, between, is_seen, penalties, drawn, sd, *noise)
 
-        expected = slopes[:k] @ between
+        expected = drawn @ between
         offsets = predict(matrix.values, self.places[k:], slopes[k:-1], seen.rows)
         rows = offsets, seen.events, seen.weights, matrix.members.of_row[seen.rows]
         _draw_intercepts(
             intercepts, expected, sd, *rows, rng.logistic(size=len(z)), rng.random(len(z))
         )
-        z[:] = (intercepts - expected) / sd
+        total = math.sqrt(sd**2 + np.mean((drawn[k:] @ others) ** 2))
+        z[:], self.unshared[s] = (intercepts - drawn[:k] @ between[:k]) / total, sd / total
         return slopes[k:-1], intercepts
 
 
@@ -136,12 +144,13 @@ def _draw_between(
     is_seen: Bools,
     penalties: Floats,
     slopes: Floats,
+    sd: float,
     normals: Floats,
     chi_square: float,
     uniform: float,
 ) -> float:
     """Regress the intercepts on the terms `between` clusters: draw their `slopes`, and return τ."""
-    k, sd = len(between), max(abs(slopes[-1]), 1e-3)
+    k, sd = len(between), max(sd, 1e-3)
     both, factor = np.empty((k + 1, len(intercepts))), np.zeros((k + 1, k + 1))
     for i in range(k + 1):
         for j in range(len(intercepts)):
@@ -152,7 +161,7 @@ def _draw_between(
     cholesky(sums, factor)
     for i in range(k):
         slopes[i] = factor[k, i] + normals[i]
-    solve_transposed(factor, slopes[:k])
+    solve_transposed(factor, slopes)
     squares = 0.0
     for j in range(len(intercepts)):
         residual = both[k, j]
