@@ -200,8 +200,10 @@ class TestOptions:
         assert imputations.settings["Clusters"] == "60 (school)"
         assert "One value in each cluster: 'size' and 'kind'." in imputations.summary().notes
         terms = imputations.diagnostics["equations"]["terms"]
-        assert "mean(x)" in terms["y"] and "(1 | cluster)" in terms["passed"]
-        assert "mean(y)" in terms["size"] and "cluster" not in terms["size"]
+        assert "mean(x)" in terms["y"]
+        assert "(1 | cluster)" in terms["passed"]
+        assert "mean(y)" in terms["size"]
+        assert "cluster" not in terms["size"]
 
     def test_threads_and_pickling_change_nothing(self):
         data = with_holes(schools(150))
@@ -232,7 +234,8 @@ class TestOptions:
     def test_the_check_hides_own_columns_in_whole_schools(self):
         data = schools(100, (6, 7))[["school", "size", "x", "y"]]
         check = mm.check_imputation(data, m=10, rounds=2, seed=1).to_frame()
-        assert check.loc["size", "hidden"] == 20 and check.loc["size", "error"] > 0.5
+        assert check.loc["size", "hidden"] == 20
+        assert check.loc["size", "error"] > 0.5
         assert check.loc["y", "error"] < 0.75  # It is 0.9 without the school.
 
     def test_the_transformer_uses_a_cluster_only_on_request(self, holed):
