@@ -3,14 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import multivariate_normal
+from click.testing import CliRunner
+from scipy.stats import multivariate_normal, t
 
 import mlmissing as mm
+from mlmissing.cli import cli
 from mlmissing.data.dataset import Dataset
 from mlmissing.data.design import SamplingDesign
 from mlmissing.data.table import check_table
 from mlmissing.gaussian.em import fit_saturated
 from mlmissing.gaussian.sample import RowSample
+from mlmissing.methods import Estimator
+from mlmissing.registry import registry
 
 N = 90
 RNG = np.random.default_rng(5)
@@ -122,3 +126,85 @@ def test_what_would_ignore_a_design_refuses_it():
 def test_an_impossible_design_is_refused(design):
     with pytest.raises(mm.DataError):
         SamplingDesign.of(**design)
+
+
+SURVEY = FRAME.assign(w=WEIGHTS, unit=CLUSTERS, layer=STRATA)
+NAMED = {"weights": "w", "cluster": "unit", "strata": "layer"}
+
+
+@pytest.mark.parametrize("method", ["fiml", "em", "multigroup", "listwise"])
+def test_whole_number_weights_give_a_model_the_estimates_of_repeated_rows(method):
+    options = {"model": "a ~ b", "group": "layer", "equal": "regressions"}
+    found = mm.estimate(SURVEY, method, weights="w", **options)
+    expected = mm.estimate(SURVEY.loc[SURVEY.index.repeat(WEIGHTS)], method, **options)
+    np.testing.assert_allclose(found.params, expected.params, rtol=1e-4)
+
+
+@pytest.mark.parametrize("design", [NAMED, {"strata": "layer"}], ids=["all", "strata"])
+def test_named_columns_give_that_design_and_its_degrees_of_freedom(design):
+    found = mm.estimate(SURVEY, columns=["a", "b"], **design)
+    expected = fit("em", dataset(**DESIGNS["all" if design is NAMED else "strata"]))
+    np.testing.assert_allclose(found.cov_params(), expected.cov_params(), rtol=1e-5)
+    df = (15 if design is NAMED else N) - 3
+    np.testing.assert_allclose(
+        found.conf_int()["upper"], found.params + t.isf(0.025, df) * found.bse
+    )
+
+
+def test_the_units_of_the_weights_change_nothing():
+    fits = [mm.estimate(SURVEY.assign(w=WEIGHTS * k), model="a ~ 0*b", **NAMED) for k in (1, 1e6)]
+    np.testing.assert_allclose(fits[0].fit_measures, fits[1].fit_measures, rtol=1e-6)
+    assert fits[0].casewise_loglik.sum() == pytest.approx(fits[0].loglik)
+
+
+def test_a_row_of_weight_zero_counts_for_nothing():
+    wild = SURVEY.assign(w=WEIGHTS * (CLUSTERS > 0), a=SURVEY["a"].where(CLUSTERS > 0, 1e9))
+    found, without = mm.estimate(wild, **NAMED), mm.estimate(wild[CLUSTERS > 0], **NAMED)
+    np.testing.assert_allclose(found.params, without.params, rtol=1e-6)
+    assert (found.nobs, found.data.design.df) == (without.nobs, 11)
+
+
+def test_a_models_bootstrap_draws_whole_clusters():
+    options = {"model": "a ~ 1", "cluster": "unit"}
+    drawn = mm.estimate(SURVEY, se="bootstrap", replications=300, seed=1, **options).bse["a~1"]
+    assert drawn == pytest.approx(mm.estimate(SURVEY, **options).bse["a~1"], rel=0.12)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("w", -1, "2 rows have a negative or infinite weight: column 'w', data row 4, and also 8"),
+        ("w", np.nan, "2 rows have no weight.*the weight 0"),
+        ("w", "heavy", "'heavy' is not a number .column 'w', data row 4"),
+        ("unit", np.nan, "2 rows have no cluster: column 'unit', data row 4.*Fill in"),
+        ("layer", np.nan, "2 rows have no stratum"),
+        ("layer", [7, 8], "only one in '7' and '8' .column 'layer', data row 4.*Merge"),
+    ],
+)
+@pytest.mark.parametrize("call", [mm.estimate, mm.mcar_test, mm.describe])
+def test_a_faulty_design_is_refused_with_its_rows(call, column, value, words):
+    data = SURVEY.astype({column: object})
+    data.loc[[3, 7], column] = value
+    with pytest.raises(mm.DataError, match=words):
+        call(data, **NAMED)
+
+
+def test_a_plugin_that_knows_no_design_is_not_given_one():
+    plain = Estimator("plain", "It ignores weights", mm.get_estimator("listwise").run)
+    with registry().including([plain]), pytest.raises(mm.OptionError, match="'plain' cannot allow"):
+        mm.estimate(SURVEY, "plain", weights="w")
+
+
+def test_a_description_weights_the_holes_and_counts_the_clusters_that_lack_a_column():
+    data = SURVEY.assign(a=SURVEY["a"].mask(CLUSTERS < 2))
+    found = mm.describe(data, **NAMED).variables.loc["a"]
+    assert found["weighted_percent"] == pytest.approx(
+        100 * np.average(data["a"].isna(), weights=WEIGHTS)
+    )
+    assert found["empty_clusters"] == (data.groupby("unit")["a"].count() == 0).sum() >= 2
+
+
+@pytest.mark.parametrize("command", ["estimate", "mcar", "describe"])
+def test_the_command_line_takes_a_design(command):
+    flags = "--example cholesterol --weights sampling_weight --cluster psu --strata stratum --json"
+    assert '"design_df": 16' in CliRunner().invoke(cli, [command, *flags.split()]).output
