@@ -41,7 +41,7 @@ from mlmissing.gaussian.em import (
 from mlmissing.gaussian.em_rate import slowest_direction
 from mlmissing.gaussian.information import information, moment_covariance, pack
 from mlmissing.gaussian.layout import Passes, Rows, Runs
-from mlmissing.gaussian.levels.layout import Batch, ClusteredRows
+from mlmissing.gaussian.levels.layout import Batch, ClusteredRows, Completed
 from mlmissing.gaussian.levels.stacks import solve_each, transform_each
 from mlmissing.gaussian.normal import Normal, cholesky, factorise, invert_factor, normal
 from mlmissing.gaussian.ridge import Ridge, with_stable_ridge

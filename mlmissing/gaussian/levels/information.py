@@ -125,7 +125,8 @@ def _terms(
         effects, source = effects_in(batch, at, errors), batch.rows.source
         spread, pulls = np.tile(errors.cov, (len(source), 1, 1)), np.zeros((len(source), r))
         add_holes(batch.rows.runs, source, effects.totals.holes, pulls, spread)
-        pulls[source] = effects.residuals @ (stretch * inverse)
+        residuals = batch.filled(effects.completed.fills) - effects.means[batch.of_row]
+        pulls[source] = residuals @ (stretch * inverse)
         effects = effects._replace(pull=stretch * effects.pull)
         precisions = transform_each(spread, inverse)
         doubt = reach[rows.varying] - transform_each(effects.precision, reach)

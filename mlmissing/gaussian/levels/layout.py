@@ -33,11 +33,12 @@ class Totals(NamedTuple):
     """The covariance of that total, nΣ_W − Σ C."""
 
 
-class Shifted(NamedTuple):
-    """Completed rows, and each cluster's total of them."""
+class Completed(NamedTuple):
+    """A value for each hole, and with those, each cluster's total and the rows' weighted Σ xx′."""
 
-    rows: Floats
+    fills: Floats
     totals: Floats
+    products: Floats
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class Batch:
         self.own_values: Floats = np.where(self.known, largest, 0.0)
         observed = self.rows.runs.values[:, : len(self.varying)]
         self.observed_totals = sum_by(self.of_row, observed, len(sizes))
+        self.observed_products = (observed.T * self.weights[self.of_row]) @ observed
 
     def sweep(self, within: Normal) -> Totals:
         """One pass over the rows, as if they were independent draws from `within`."""
@@ -132,17 +134,22 @@ class Batch:
         add_holes(runs, self.of_row, holes, totals, spread)
         return Totals(within, holes, totals, spread)
 
-    def shifted(self, totals: Totals, shifts: Floats, noise: Floats = NO_NOISE) -> Shifted:
-        """The rows less their cluster's shift, if that is added to the mean of the pass.
+    def complete(self, totals: Totals, shifts: Floats, noise: Floats = NO_NOISE) -> Completed:
+        """Fill the holes when each cluster adds its shift to the mean that the pass had.
 
-        The holes get their conditional means, or with one `noise` for each, a draw.
+        They get their conditional means, or with one `noise` for each, a draw.
         """
-        runs, r = self.rows.runs, shifts.shape[1]
-        padded, rows = np.zeros((len(shifts), runs.values.shape[1])), np.empty_like(runs.values)
-        padded[:, :r], pulls = shifts, shifts @ totals.within.precision
-        sums = self.observed_totals - self.sizes[:, None] * shifts
-        _shift(runs, self.of_row, totals.holes, padded, pulls, noise, rows, sums)
-        return Shifted(rows[:, :r], sums)
+        runs, r, pulls = self.rows.runs, shifts.shape[1], shifts @ totals.within.precision
+        half = np.zeros((r, runs.values.shape[1]))
+        found = Completed(np.empty(len(totals.holes.fills)), self.observed_totals.copy(), half)
+        _complete(runs, self.of_row, self.weights, totals.holes, pulls, noise, found)
+        return Completed(*found[:2], self.observed_products + half[:, :r] + half[:, :r].T)
+
+    def filled(self, fills: Floats) -> Floats:
+        """The rows, with these values in their holes."""
+        values = self.rows.runs.values[:, : len(self.varying)].copy()
+        values[self.rows.cells] = fills
+        return values
 
 
 @kernel
@@ -172,19 +179,22 @@ def add_holes(runs: Runs, of_row: Ints, holes: Extras, totals: Floats, spread: F
 
 
 @kernel
-def _shift(
+def _complete(
     runs: Runs,
     of_row: Ints,
+    weights: Floats,
     holes: Extras,
-    shifts: Floats,
     pulls: Floats,
     noise: Floats,
-    out: Floats,
-    totals: Floats,
+    out: Completed,
 ) -> None:
-    """A shift b moves a row's holes by CKb, so the pass need not be run again. `pulls` are Kb."""
-    width, listed, cell = shifts.shape[1], 0, 0
+    """A shift b moves a row's holes by CKb, so the pass need not be run again. `pulls` are Kb.
+
+    `out.products` gets half of what the holes add to the cross-products.
+    """
+    (fills, totals, half), width, listed, cell = out, runs.values.shape[1], 0, 0
     cov, root, moves = np.zeros((width, width)), np.zeros((width, width)), np.zeros((1, width))
+    among = np.zeros((width, width))  # Apart from `half`, as single stores would stall its loads.
     for run in range(len(runs.n_holes)):
         k, columns = runs.n_holes[run], runs.columns[run]
         for a in range(k):  # C = R′R, with R upper triangular.
@@ -196,8 +206,6 @@ def _shift(
                 root[b, a] = rest / root[b, b] if b < a else math.sqrt(rest)
         for row in range(runs.first_row[run], runs.first_row[run + 1]):
             cluster = np.uint64(of_row[np.uint64(row)])
-            for j in range(0, width, LANES):
-                put(out, row, j, get(runs.values, row, j) - get(shifts, cluster, j))
             for j in range(0, k, LANES):
                 move = repeat(0.0)
                 for b in range(k):
@@ -206,7 +214,16 @@ def _shift(
                         move = move + get(root, b, j) * repeat(noise[np.uint64(cell + b)])
                 put(moves, 0, j, move)
             for a in range(k):
-                fill = holes.fills[np.uint64(cell + a)] + moves[0, a]
-                out[np.uint64(row), columns[a]] += fill
-                totals[cluster, columns[a]] += fill
+                hole, place = columns[a], np.uint64(cell + a)
+                fills[place] = moves[0, a] = holes.fills[place] + moves[0, a]
+                totals[cluster, hole] += moves[0, a]
+                fill = weights[cluster] * moves[0, a]
+                for j in range(0, width, LANES):
+                    put(half, hole, j, get(half, hole, j) + repeat(fill) * get(runs.values, row, j))
+                for b in range(a):
+                    among[hole, columns[b]] += fill * moves[0, b]
+                among[hole, hole] += fill * moves[0, a] / 2
             cell += k
+    for a in range(len(half)):
+        for b in range(a + 1):
+            half[a, b] += among[a, b]

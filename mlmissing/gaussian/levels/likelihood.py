@@ -15,7 +15,7 @@ from mlmissing.arrays import Floats, Ints
 from mlmissing.compiled import kernel
 from mlmissing.gaussian.conditional import LOG_2PI
 from mlmissing.gaussian.layout import Runs
-from mlmissing.gaussian.levels.layout import Batch, ClusteredRows, Totals
+from mlmissing.gaussian.levels.layout import Batch, ClusteredRows, Completed, Totals
 from mlmissing.gaussian.levels.stacks import solve_each, transform_each
 from mlmissing.gaussian.normal import Normal, normal
 
@@ -54,8 +54,10 @@ class Effects(NamedTuple):
     """a = Ht, the cluster's score for μ. Given the data, b is N(Σ_B a, Σ_B − Σ_B H Σ_B)."""
     logdets: Floats
     """log det A + log det (Σ_B + D)."""
-    residuals: Floats
-    """Each row's expected e."""
+    means: Floats
+    """μ + Σ_B a, in the variables that vary within clusters."""
+    completed: Completed
+    """The rows at their expected values."""
 
 
 def effects_in(batch: Batch, at: TwoLevel, errors: Normal) -> Effects:
@@ -71,8 +73,9 @@ def effects_in(batch: Batch, at: TwoLevel, errors: Normal) -> Effects:
     )
     centres += batch.own_values - at.mean
     pull, precision, more = solve_each(error_cov + at.between, batch.seen, centres)
-    residuals = batch.shifted(totals, (at.mean + pull @ at.between)[:, varying]).rows
-    return Effects(totals, error_cov, precision, pull, logdets + more, residuals)
+    means = (at.mean + pull @ at.between)[:, varying]
+    completed = batch.complete(totals, means)
+    return Effects(totals, error_cov, precision, pull, logdets + more, means, completed)
 
 
 def evaluate(rows: ClusteredRows, at: TwoLevel) -> Slopes | None:
@@ -86,14 +89,12 @@ def evaluate(rows: ClusteredRows, at: TwoLevel) -> Slopes | None:
 
 
 def _evaluate(batch: Batch, at: TwoLevel, errors: Normal) -> Slopes:
-    (_, holes, _, spread), _, precision, pull, logdets, residuals = effects_in(batch, at, errors)
-    runs, weights, (p, r) = batch.rows.runs, batch.weights, (len(at.mean), len(errors.mean))
-    row_weights = weights[batch.of_row]
-    run_weights = np.add.reduceat(row_weights, runs.first_row[:-1])
-    scatter, inverse = (
-        (residuals.T * row_weights) @ residuals,
-        np.ascontiguousarray(errors.precision),
-    )
+    totals, _, precision, pull, logdets, means, completed = effects_in(batch, at, errors)
+    (_, holes, _, spread), runs, weights = totals, batch.rows.runs, batch.weights
+    p, r, inverse = len(at.mean), len(errors.mean), np.ascontiguousarray(errors.precision)
+    run_weights = np.add.reduceat(weights[batch.of_row], runs.first_row[:-1])
+    half = (means.T * weights) @ (completed.totals - batch.sizes[:, None] / 2 * means)
+    scatter = completed.products - half - half.T
     pulls = (pull.T * weights) @ pull
     deviance = (
         run_weights @ (errors.logdet + holes.logdets + (r - runs.n_holes) * LOG_2PI)

@@ -15,6 +15,7 @@ import numpy as np
 from mlmissing.plugin import (
     Batch,
     ClusteredRows,
+    Completed,
     Filler,
     Floats,
     ImputationData,
@@ -47,14 +48,14 @@ class TwoLevelFiller(Filler):
     def fill(self, data: ImputationData, rng: np.random.Generator) -> Floats:
         completed = np.empty(data.values.shape)
         for batch in data.remember(clustered_rows).batches:
-            effects, rest, _ = self.draw(batch, rng)
+            effects, drawn = self.draw(batch, rng)
             rows = effects[batch.of_row]
-            rows[:, batch.varying] = rest + (effects @ self.loadings.T)[batch.of_row]
+            rows[:, batch.varying] = batch.filled(drawn.fills)
             completed[batch.members] = rows
         return completed[data.holes]
 
-    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        """The I step: each cluster's f with the holes integrated out; each x, and their totals."""
+    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Completed]:
+        """The I step: each cluster's f with the holes integrated out, and then the holes."""
         totals, reach = batch.sweep(self.within), self.within.precision @ self.loadings
         precision = transform_each(totals.spread, reach)
         precision += np.ascontiguousarray(self.effects.precision)
@@ -64,7 +65,7 @@ class TwoLevelFiller(Filler):
         drawn = solve_each(precision, ~batch.known, pull, rng.standard_normal(pull.shape))
         effects = drawn.solutions + batch.own_values
         noise = rng.standard_normal(batch.rows.runs.first_cell[-1])
-        return effects, *batch.shifted(totals, effects @ self.loadings.T, noise)
+        return effects, batch.complete(totals, effects @ self.loadings.T, noise)
 
 
 def clustered_rows(data: ImputationData) -> ClusteredRows:
@@ -91,6 +92,9 @@ class TwoLevelChains(Chains):
         lacking = max(p + SPARE_CLUSTERS - rows.n_observing.min(), 0)
         self.prior = np.diag(np.append(np.where(rows.is_own, OWN_SCALE + lacking, 1.0), 0))
         self.noises = Noise.wishart(p, n_clusters + lacking), for_cov(len(varying), n_rows, fit)
+        order = np.append(p + 1 + np.arange(len(varying)), p)
+        self.to_rest = np.eye(p + 1 + len(varying))[order]
+        """Once −G is put in, it maps [f, 1, the row] to [x, 1]."""
         # Each column of G has the prior of a cluster's mean, were the rows independent.
         mean, cov = fit.normal.mean[varying], fit.normal.cov[lower]
         self.root = np.linalg.cholesky(cov * n_clusters / n_rows)
@@ -123,14 +127,11 @@ class TwoLevelChains(Chains):
         rng: np.random.Generator,
     ) -> TwoLevelFiller:
         """The P step: (α, Ψ) given the clusters' f; G given Σ_W; and (μ, Σ_W) given G."""
-        r, p = state.loadings.shape
         mean, cov = _draw_moments(of_clusters + self.prior, 0.0, for_effects, rng)
-        loadings = self._draw_loadings(state, of_rows, rng)
-        to_rest = np.eye(r + 1, p + r + 1, p)
-        to_rest[:r, :p] = state.loadings - loadings
-        centre, within = _draw_moments(
-            to_rest @ of_rows @ to_rest.T, self.fit.ridge, for_within, rng
-        )
+        loadings, to_rest = self._draw_loadings(state.within, of_rows, rng), self.to_rest.copy()
+        to_rest[:-1, : len(mean)] = -loadings
+        of_rest = to_rest @ of_rows @ to_rest.T
+        centre, within = _draw_moments(of_rest, self.fit.ridge, for_within, rng)
         if self.unlinked.any():
             unlink(within, self.unlinked)
         # Only the sum of the two means matters, so the latent entries of α are kept from drifting.
@@ -138,18 +139,14 @@ class TwoLevelChains(Chains):
         within_now = _regular(centre + loadings @ drift, within, self.most_inflation)
         return TwoLevelFiller(within_now, _regular(mean - drift, cov), loadings)
 
-    def _draw_loadings(
-        self, state: TwoLevelFiller, of_rows: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def _draw_loadings(self, within: Normal, of_rows: Floats, rng: np.random.Generator) -> Floats:
         """Regress the rows on f. On two sets of principal axes, the slopes are independent."""
-        p = state.loadings.shape[1]
-        centred = of_rows[:-1, :p] - np.outer(of_rows[:-1, -1], of_rows[-1, :p] / of_rows[-1, -1])
-        pull = self.root.T @ state.within.precision
-        (of_errors, left), (of_effects, right) = map(
-            np.linalg.eigh, (pull @ self.root, centred[:p])
-        )
-        precisions = np.outer(of_errors, of_effects.clip(0)) + 1
-        slopes = left.T @ pull @ (centred[p:] + state.loadings @ centred[:p]) @ right / precisions
+        p, pull = len(self.rows.is_own), self.root.T @ within.precision
+        centred = of_rows[:, :p] - of_rows[:, p, None] * (of_rows[p, :p] / of_rows[p, p])
+        of_errors, left = np.linalg.eigh(pull @ self.root)
+        of_effects, right = np.linalg.eigh(centred[:p])
+        precisions = of_errors[:, None] * np.abs(of_effects) + 1
+        slopes = left.T @ pull @ centred[p + 1 :] @ right / precisions
         slopes += rng.standard_normal(slopes.shape) / np.sqrt(precisions)
         loadings: Floats = self.root @ left @ slopes @ right.T
         return loadings
@@ -167,14 +164,13 @@ class TwoLevelChains(Chains):
         self._trace(moments, np.linalg.slogdet(moments[:, :p])[1], traces)
 
 
-def _products(batch: Batch, effects: Floats, rest: Floats, totals: Floats) -> tuple[Floats, Floats]:
-    """The cross-products of [f, 1] over the clusters, and of [f, x, 1] over the rows."""
-    (n, p), sizes = effects.shape, batch.sizes[:, None]
-    means = np.hstack([effects, totals / sizes, np.ones((n, 1))])
+def _products(batch: Batch, effects: Floats, rows: Completed) -> tuple[Floats, Floats]:
+    """The cross-products of [f, 1] over the clusters, and of [f, 1, the row] over the rows."""
+    sizes, after = batch.sizes[:, None], effects.shape[1] + 1
+    means = np.concatenate([effects, np.ones(sizes.shape), rows.totals / sizes], axis=1)
     of_rows = means.T @ (means * sizes)
-    of_rows[p:-1, p:-1] = rest.T @ rest
-    own = np.hstack([effects, means[:, -1:]])
-    return own.T @ own, of_rows
+    of_rows[after:, after:] = rows.products
+    return means[:, :after].T @ means[:, :after], of_rows
 
 
 def _draw_moments(
