@@ -127,7 +127,7 @@ class TwoLevelEstimate(MomentEstimate):
     >>> import mlmissing as mm
     >>> fit = mm.estimate(mm.example("airquality"), columns="Temp", cluster="Month", levels=2)
     >>> fit.params.round(1).to_dict()
-    {'Temp~1': 77.9, 'Temp~~Temp': 44.1, 'Temp~~Temp.l2': 44.0}
+    {'Temp~1': 77.9, 'Temp~~Temp': 44.3, 'Temp~~Temp.l2': 44.2}
     """
 
     sample: ClusteredSample

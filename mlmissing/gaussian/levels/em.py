@@ -12,6 +12,7 @@ import numpy as np
 
 from mlmissing.arrays import Bools, Floats
 from mlmissing.gaussian.acceleration import Convergence, Step, fixed_point
+from mlmissing.gaussian.conditional import HOLE_SIDE_INFLATION
 from mlmissing.gaussian.em import SINGULAR_INFLATION
 from mlmissing.gaussian.levels.layout import ClusteredRows
 from mlmissing.gaussian.levels.likelihood import Slopes, TwoLevel, evaluate
@@ -45,7 +46,7 @@ def fit_two_levels(
         nonlocal reached
         given = _unpacked(point, p)
         errors = given.of_errors(rows.varying)
-        if errors is None or errors.inflation > SINGULAR_INFLATION:
+        if errors is None or errors.inflation > HOLE_SIDE_INFLATION:
             return None
         least = np.zeros((np.count_nonzero(has_effect),) * 2)
         least[both] = np.linalg.inv(errors.precision[np.ix_(split, split)]) / largest
@@ -69,7 +70,7 @@ def fit_two_levels(
         )
         residual = np.zeros(len(point))
         residual[: p + p * p + len(split) ** 2] = np.concatenate([move.ravel() for move in moves])
-        rounding = 2e-14 * p * max(errors.inflation, means.inflation)
+        rounding = 1e-15 * p * max(errors.inflation**2, means.inflation)
         return Step(slopes.loglik, np.vstack(image).ravel(), residual, rounding)
 
     share = np.where(rows.is_own, 1.0, 0.2 * has_effect)

@@ -59,7 +59,7 @@ def information(
     halved, m = _halved(d_within).T.copy(), r * (r + 1) // 2
     matrix, among_within, across = np.zeros((q, q)), np.zeros((k, k)), np.zeros((k, q))
     of_rows, of_clusters = np.zeros((m, m)), np.zeros((p * (p + 1) // 2,) * 2)
-    for terms in _terms(rows, at, (m + r) ** 2 // 2 + (r * r * k + p * q) // 2, stretch):
+    for terms in _terms(rows, at, ((m + r) ** 2 + r * r * k + p * q) // 5, stretch):
         batch, effects, doubt, precisions, pulls, squares = terms
         weights, n = batch.weights[:, None, None], len(batch.sizes)
         of_rows += precisions.T @ (
@@ -119,9 +119,9 @@ def _terms(
 ) -> Iterator[_Terms]:
     r, errors = len(rows.varying), at.of_errors(rows.varying)
     assert errors
-    require_memory(6 * (per_cluster + rows.sizes.max() * r * r), "The errors", FEWER_COLUMNS)
+    require_memory(15 * per_cluster + 6 * rows.sizes.max() * r * r, "The errors", FEWER_COLUMNS)
     inverse, reach = np.ascontiguousarray(errors.precision), at.between[:, rows.varying]
-    for batch in rows.divide(per_cluster, r * r // 2):
+    for batch in rows.divide(per_cluster, r * r // 5):
         effects, source = effects_in(batch, at, errors), batch.rows.source
         spread, pulls = np.tile(errors.cov, (len(source), 1, 1)), np.zeros((len(source), r))
         add_holes(batch.rows.runs, source, effects.totals.holes, pulls, spread)

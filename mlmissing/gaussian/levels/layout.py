@@ -1,11 +1,11 @@
 """Clustered rows as the conditional pass reads them, and the pass's sums by cluster."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from mlmissing.gaussian.layout import Rows, Runs
 from mlmissing.gaussian.normal import Normal
 from mlmissing.gaussian.simd import LANES, get, put, repeat
 from mlmissing.gaussian.sweep import Extras
+from mlmissing.parallel import share_out
 
-NUMBERS_IN_A_BATCH = 250_000
+NUMBERS_IN_A_BATCH = 100_000
 NO_NOISE = np.empty(0)
 
 
@@ -69,7 +70,7 @@ class ClusteredRows:
 
     @cached_property
     def batches(self) -> list["Batch"]:
-        """The clusters, in parts that keep a pass's working arrays in the processor's cache."""
+        """The clusters, in parts for threads to take, each of which fits the processor's cache."""
         p = len(self.is_own)
         return list(self.divide(p * p, p))
 
@@ -89,6 +90,16 @@ class ClusteredRows:
         """The total weight of the rows, and of the clusters."""
         weights = np.concatenate([batch.weights for batch in self.batches])
         return float(weights @ self.sizes), float(weights.sum())
+
+    def total(self, statistic: Callable[[int], Sequence[Any]]) -> list[Any]:
+        """Add up each part of `statistic(a batch's number)`, in one order on any threads."""
+        parts: list[Sequence[Any]] = [()] * len(self.batches)
+
+        def work(number: int) -> None:
+            parts[number] = statistic(number)
+
+        share_out(work, len(parts))
+        return [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
 
     def divide(self, per_cluster: int, per_row: int) -> Iterator["Batch"]:
         """Batches of whole clusters, for work that holds this many numbers for each."""

@@ -82,12 +82,11 @@ def evaluate(rows: ClusteredRows, at: TwoLevel) -> Slopes | None:
     """None where some cluster's covariance matrix is not positive definite."""
     if (errors := at.of_errors(rows.varying)) is None:
         return None
-    with np.errstate(invalid="ignore", over="ignore"):
-        parts = [_evaluate(batch, at, errors) for batch in rows.batches]
-    slopes = Slopes(*map(sum, zip(*parts, strict=True)))
+    slopes = Slopes(*rows.total(lambda number: _evaluate(rows.batches[number], at, errors)))
     return slopes if np.isfinite(slopes.loglik) else None
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _evaluate(batch: Batch, at: TwoLevel, errors: Normal) -> Slopes:
     totals, _, precision, pull, logdets, means, completed = effects_in(batch, at, errors)
     (_, holes, _, spread), runs, weights = totals, batch.rows.runs, batch.weights

@@ -21,7 +21,8 @@ from mlmissing.errors import (
     counted,
     listing,
 )
-from mlmissing.gaussian.em import SUSPECT_INFLATION, dependent_columns, is_thin, rows_of
+from mlmissing.gaussian.conditional import HOLE_SIDE_INFLATION
+from mlmissing.gaussian.em import dependent_columns, is_thin, rows_of
 from mlmissing.gaussian.information import inverse, unpack
 from mlmissing.gaussian.levels.em import TwoLevelFit, fit_two_levels
 from mlmissing.gaussian.levels.information import information, require_few_variables, scores
@@ -184,7 +185,7 @@ class ClusteredSample:
             )
         _, within, between = fit.moments
         errors = fit.moments.of_errors(rows.varying)
-        if errors is None or errors.inflation > SUSPECT_INFLATION**2:
+        if errors is None or errors.inflation > HOLE_SIDE_INFLATION:
             where, cov = "within", within[np.ix_(rows.varying, rows.varying)]
             involved = rows.varying[dependent_columns(cov)].tolist()
         else:

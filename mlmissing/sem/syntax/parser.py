@@ -136,15 +136,12 @@ def parse(model: str) -> Syntax:
         raise LimitError(f"The model is longer than the limit of {MOST_CHARACTERS:,} characters.")
     terms: list[Term] = []
     definitions: list[Definition] = []
-    headings: dict[int, int] = {}
-    level = 0
+    headings: list[int] = []
     for tokens in statements(model):
         if starts_level(tokens):
             if terms and not headings:
                 raise syntax_error(terms[0].line, "Put this relation under one of the levels.")
-            level = _level(tokens, len(headings))
-            if headings.setdefault(level, tokens[0].line) != tokens[0].line:
-                raise syntax_error(tokens[0].line, f"Level {level + 1} has a block already.")
+            headings.append(_level(tokens, headings))
             continue
         parser = Parser(tokens)
         left = _left_side(parser)
@@ -156,6 +153,7 @@ def parse(model: str) -> Syntax:
                 "name on the left of an operator counts once for each name on its right."
             )
         if right:
+            level = headings[-1] if headings else 0
             terms += [term._replace(lhs=name, level=level) for name in left for term in right]
         else:
             expression = parser.sum()
@@ -166,15 +164,17 @@ def parse(model: str) -> Syntax:
     return _checked(Syntax(tuple(terms), tuple(definitions)), bool(headings))
 
 
-def _level(heading: list[Token], n_earlier: int) -> int:
+def _level(heading: list[Token], earlier: list[int]) -> int:
     """A level with a name of the user's own is known by its place."""
     name = heading[-1].text.lower()
-    level = _LEVELS.get(name, n_earlier if heading[-1].kind == "name" else 2)
+    level = _LEVELS.get(name, len(earlier) if heading[-1].kind == "name" else 2)
     if len(heading) != 3 or level > 1:
         raise syntax_error(
             heading[0].line,
             "There can be two levels, each headed by a line: 'level: 1', 'level: 2'.",
         )
+    if level in earlier:
+        raise syntax_error(heading[0].line, f"Level {level + 1} has a block already.")
     return level
 
 

@@ -9,8 +9,10 @@ where an inverse Wishart would inflate small intraclass correlations.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.random import SFC64, Generator
 
 from mlmissing.plugin import (
     Batch,
@@ -45,7 +47,7 @@ class TwoLevelFiller(Filler):
     loadings: Floats
     draws = True
 
-    def fill(self, data: ImputationData, rng: np.random.Generator) -> Floats:
+    def fill(self, data: ImputationData, rng: Generator) -> Floats:
         completed = np.empty(data.values.shape)
         for batch in data.remember(clustered_rows).batches:
             effects, drawn = self.draw(batch, rng)
@@ -54,7 +56,7 @@ class TwoLevelFiller(Filler):
             completed[batch.members] = rows
         return completed[data.holes]
 
-    def draw(self, batch: Batch, rng: np.random.Generator) -> tuple[Floats, Completed]:
+    def draw(self, batch: Batch, rng: Generator) -> tuple[Floats, Completed]:
         """The I step: each cluster's f with the holes integrated out, and then the holes."""
         totals, reach = batch.sweep(self.within), self.within.precision @ self.loadings
         precision = transform_each(totals.spread, reach)
@@ -83,7 +85,7 @@ class TwoLevelChains(Chains):
         data: ImputationData,
         fit: Saturated,
         worst: Floats,
-        streams: list[np.random.Generator],
+        streams: list[Generator],
     ) -> None:
         rows = self.rows = data.remember(clustered_rows)
         (n_rows, n_clusters), varying, p = rows.counts, rows.varying, len(rows.is_own)
@@ -109,9 +111,11 @@ class TwoLevelChains(Chains):
 
     def _advance(self, chain: int, traces: Floats) -> list[TwoLevelFiller]:
         rng, state, states = self.streams[chain], self.states[chain], []
+        # Each batch has a stream of its own, of the quickest kind.
+        seeds = rng.integers(2**63, size=len(self.rows.batches))
+        batches = list(zip(self.rows.batches, map(Generator, map(SFC64, seeds)), strict=True))
         for noise in zip(*(each.draw(len(traces), rng) for each in self.noises), strict=True):
-            parts = [_products(batch, *state.draw(batch, rng)) for batch in self.rows.batches]
-            of_clusters, of_rows = map(sum, zip(*parts, strict=True))
+            of_clusters, of_rows = self.rows.total(partial(_products, state, batches))
             state = self._draw_parameters(state, of_clusters, of_rows, *noise, rng)
             states.append(state)
         self._trace_levels(states, traces)
@@ -124,7 +128,7 @@ class TwoLevelChains(Chains):
         of_rows: Floats,
         for_effects: Floats,
         for_within: Floats,
-        rng: np.random.Generator,
+        rng: Generator,
     ) -> TwoLevelFiller:
         """The P step: (α, Ψ) given the clusters' f; G given Σ_W; and (μ, Σ_W) given G."""
         mean, cov = _draw_moments(of_clusters + self.prior, 0.0, for_effects, rng)
@@ -139,7 +143,7 @@ class TwoLevelChains(Chains):
         within_now = _regular(centre + loadings @ drift, within, self.most_inflation)
         return TwoLevelFiller(within_now, _regular(mean - drift, cov), loadings)
 
-    def _draw_loadings(self, within: Normal, of_rows: Floats, rng: np.random.Generator) -> Floats:
+    def _draw_loadings(self, within: Normal, of_rows: Floats, rng: Generator) -> Floats:
         """Regress the rows on f. On two sets of principal axes, the slopes are independent."""
         p, pull = len(self.rows.is_own), self.root.T @ within.precision
         centred = of_rows[:, :p] - of_rows[:, p, None] * (of_rows[p, :p] / of_rows[p, p])
@@ -164,8 +168,12 @@ class TwoLevelChains(Chains):
         self._trace(moments, np.linalg.slogdet(moments[:, :p])[1], traces)
 
 
-def _products(batch: Batch, effects: Floats, rows: Completed) -> tuple[Floats, Floats]:
-    """The cross-products of [f, 1] over the clusters, and of [f, 1, the row] over the rows."""
+def _products(
+    state: TwoLevelFiller, batches: list[tuple[Batch, Generator]], number: int
+) -> tuple[Floats, Floats]:
+    """Draw one batch: the cross-products of [f, 1] by cluster, and of [f, 1, the row] by row."""
+    batch, rng = batches[number]
+    effects, rows = state.draw(batch, rng)
     sizes, after = batch.sizes[:, None], effects.shape[1] + 1
     means = np.concatenate([effects, np.ones(sizes.shape), rows.totals / sizes], axis=1)
     of_rows = means.T @ (means * sizes)
@@ -174,7 +182,7 @@ def _products(batch: Batch, effects: Floats, rows: Completed) -> tuple[Floats, F
 
 
 def _draw_moments(
-    products: Floats, ridge: float, bartlett: Floats, rng: np.random.Generator
+    products: Floats, ridge: float, bartlett: Floats, rng: Generator
 ) -> tuple[Floats, Floats]:
     p = len(products) - 1
     drawn = np.empty((p + 1, p))
