@@ -1,18 +1,20 @@
 """Coverage of within and between slopes and of the intraclass correlation, in clustered data."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import zscore
 
 import mlmissing as mm
 from tests.calibration.coverage import delete, pooled_intervals, score
 from tests.calibration.simulation import replicate
 
-SAMPLES = 1000
+SAMPLES, REAL_SAMPLES, REAL_SCHOOLS = 1000, 200, 60
 METHODS = ("ml", "norm", "chained")
 DESIGNS = ((50, 12), (200, 4))
-COVERAGE, LEAST_FOR_ICC = (93, 97), 90
+COVERAGE, AT_LEAST = (93, 97), (90, 100)
 MODEL = "level: 1; y ~ x + w; level: 2; y ~ z + u"
 # y's variance is 0.4² + 0.3² + 2·0.4·0.3·0.3 + 0.2 between clusters, and 0.25 + 0.09 + 0.12 + 1
 # within them.
@@ -88,18 +90,69 @@ def study(method, n_clusters, size, samples):
     return score(replicate(partial(trial, method, n_clusters, size), samples, label), TRUTH)
 
 
+def real_schools():
+    """brandsma's complete rows, as a list of schools: w is an arithmetic score, and u its mean."""
+    names = {"sch": "school", "lpo": "y", "iqv": "x", "apr": "w", "ssi": "z"}
+    pupils = pd.read_csv(Path(__file__).parents[1] / "reference/data/brandsma.csv")[list(names)]
+    pupils = pupils.dropna().rename(columns=names)
+    pupils["u"] = pupils.groupby("school")["w"].transform("mean")
+    return [rows for _, rows in pupils.groupby("school")]
+
+
+def analyse_real(columns):
+    """y on x within schools, and on z between them, with errors that need no model."""
+    school = pd.factorize(columns["school"])[0]
+    rows = np.column_stack([columns[name] for name in "yxz"])
+    means = pd.DataFrame(rows).groupby(school).mean().to_numpy()
+    n, found = len(means), {}
+    pairs = {
+        "within slope": (*(rows - means[school])[:, :2].T, school),
+        "between slope": (*(means - means.mean(axis=0))[:, ::2].T, np.arange(n)),
+    }
+    for name, (y, x, of_row) in pairs.items():
+        slope = x @ y / (x @ x)
+        leverages = np.bincount(of_row, x * x) / (x @ x)
+        totals = np.bincount(of_row, x * (y - slope * x)) / (1 - leverages)
+        found[name] = slope, totals @ totals / (x @ x) ** 2, n - 2
+    return found
+
+
+def real_study(method, samples):
+    """Schools drawn from the real ones lose a quarter of y, x and z, as the generated ones do."""
+    schools = real_schools()
+    truth = {name: found[0] for name, found in analyse_real(pd.concat(schools)).items()}
+
+    def real_trial(rng):
+        drawn = [schools[j] for j in rng.integers(len(schools), size=REAL_SCHOOLS)]
+        data = pd.concat([rows.assign(school=j) for j, rows in enumerate(drawn)], ignore_index=True)
+        w, u = zscore(data["w"].to_numpy()), zscore([rows["u"].iloc[0] for rows in drawn])
+        data["y"], data["x"] = delete(data["y"], 0.25, w, rng), delete(data["x"], 0.25, -w, rng)
+        data["z"] += delete(0 * u, 0.25, u, rng)[data["school"]]
+        return pooled_intervals(mm.impute(data, method, cluster="school", seed=rng), analyse_real)
+
+    return score(replicate(real_trial, samples, f"{method}, real schools"), truth)
+
+
 def run(share, methods=METHODS):
     misses = []
     print(f"Bias, and coverage of 95% intervals, in {SAMPLES * share:,.0f} samples")
-    print(" " * 30 + "".join(f"{name:>18}" for name in TRUTH))
+    print(f"({REAL_SAMPLES * share:,.0f} of the real schools)".ljust(30), end="")
+    print("".join(f"{name:>18}" for name in TRUTH))
     for method in methods:
-        for n_clusters, size in DESIGNS:
-            label = f"{method}, {n_clusters} clusters of {size}"
-            found = study(method, n_clusters, size, SAMPLES * share)
+        studies = {
+            f"{n} clusters of {size}": partial(study, method, n, size, SAMPLES * share)
+            for n, size in DESIGNS
+        }
+        if method != "ml":
+            studies[f"{REAL_SCHOOLS} real schools"] = partial(
+                real_study, method, REAL_SAMPLES * share
+            )
+        for design, carry_out in studies.items():
+            label, found = f"{method}, {design}", carry_out()
             cells = (f"{bias:+11.3f}{rate:6.1f}%" for bias, rate in found.to_numpy())
             print(f"{label:30}" + "".join(cells), flush=True)
             for name, rate in found["coverage"].items():
-                low, high = (LEAST_FOR_ICC, 100) if name == "icc" else COVERAGE
+                low, high = AT_LEAST if name == "icc" or "real" in design else COVERAGE
                 if not low <= rate <= high:
                     misses.append(f"{label}: {name} is covered in {rate:.1f}%")
     return misses

@@ -148,6 +148,11 @@ class TestMoments:
         assert (found.icc["lower"] == 0).all()
         assert found.icc["upper"].between(0.005, 0.25).all()
 
+    def test_errors_that_rounding_would_spoil_are_refused(self):
+        data = SCHOOLS.eval("total = x + y").round(2)
+        assert moments(data).within.loc["total", "total"] > 1
+        assert "no digits left" in moments(data).summary()
+
     @pytest.mark.parametrize("extra", ["age = w + u**2", "twice = 2 * u"])
     def test_columns_that_are_related_at_one_level_are_named(self, extra):
         with pytest.raises(mm.ConvergenceError, match="clusters is singular") as caught:

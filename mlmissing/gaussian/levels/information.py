@@ -16,15 +16,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mlmissing.arrays import Floats, Ints
-from mlmissing.errors import LimitError
+from mlmissing.errors import LimitError, SingularError
 from mlmissing.gaussian.information import FEWER_COLUMNS
 from mlmissing.gaussian.levels.layout import Batch, ClusteredRows, add_holes
 from mlmissing.gaussian.levels.likelihood import Effects, TwoLevel, effects_in
 from mlmissing.gaussian.levels.stacks import transform_each
 from mlmissing.limits import require_memory
+from mlmissing.notes import remedy
 
 MOST_VARIABLES = 60
 """The work for each cluster grows with the fourth power of the variables, or faster."""
+MOST_INFLATION = 2e4
+"""Rounding moves the errors by the cube of the variance inflation: by about 0.1% at this one."""
 
 
 class _Terms(NamedTuple):
@@ -119,6 +122,13 @@ def _terms(
 ) -> Iterator[_Terms]:
     r, errors = len(rows.varying), at.of_errors(rows.varying)
     assert errors
+    if errors.inflation > MOST_INFLATION:
+        raise SingularError(
+            "Within clusters, some columns are so nearly collinear that the information matrix has "
+            "no digits left."
+            + remedy("Use {se}.", se="bootstrap")
+            + remedy("Or leave one out with {exclude}.")
+        )
     require_memory(15 * per_cluster + 6 * rows.sizes.max() * r * r, "The errors", FEWER_COLUMNS)
     inverse, reach = np.ascontiguousarray(errors.precision), at.between[:, rows.varying]
     for batch in rows.divide(per_cluster, r * r // 5):
