@@ -165,7 +165,7 @@ def require_formula(
             ) from error
     if family == "multinomial" and formula.outcome.factors[0].is_column:
         _require_levels(record, list(map(str, formula.outcome.columns)))
-    if problem := _problem(record, formula):
+    if problem := _problem(record, formula, family):
         family = None if family in ("gaussian", "cox", "mixed") else family
         given = {"formula": formula.text, "family": family, "link": link}
         advice = " and ".join(f"{{{name}}}" for name, value in given.items() if value)
@@ -174,7 +174,7 @@ def require_formula(
         raise PoolingError(problem + mention(f"Impute again with {advice}.", **given) + OVERRIDE)
 
 
-def _problem(record: Record, formula: Formula) -> str | None:
+def _problem(record: Record, formula: Formula, family: str | None) -> str | None:
     made_for = _made_for(record)
     if made_for and _outcome(made_for) != _outcome(formula):
         made_for = None
@@ -182,6 +182,12 @@ def _problem(record: Record, formula: Formula) -> str | None:
         return _NOT_FOR_COX
     # A predictor that was drawn to agree with a formula has only that formula's terms.
     redrawn = made_for.columns if made_for and record.is_redrawn else ()
+    is_suited = made_for is not None and record.family in _MULTIPLICATIVE
+    if family in _MULTIPLICATIVE and not is_suited and _is_too_curved(record, formula, redrawn):
+        return (
+            "The imputation was not made for this model of counts, rates or amounts. Predictors "
+            "that were drawn without its likelihood have ratios biased towards 1. "
+        )
     for term in formula.terms:
         is_plain = not formula.survival and _is_plain(record, term, redrawn)
         if not (is_plain or _holds(record, made_for, term)):
@@ -196,6 +202,20 @@ def _problem(record: Record, formula: Formula) -> str | None:
     return None
 
 
+def _is_too_curved(record: Record, formula: Formula, redrawn: Sequence[Hashable]) -> bool:
+    """Whether an imputed predictor depends on the outcome as no ordinary imputation has it.
+
+    It does so through a ratio if there is an offset, and through the log of a long-tailed outcome.
+    """
+    if not any(record.role(name).is_imputed for term in formula.terms for name in term.columns):
+        return False
+    return any(term.factors[0].function == "offset" for term in formula.terms) or not all(
+        record.role(name).is_discrete or _supports(record, name, "log", name in redrawn)
+        for name in map(str, formula.outcome.columns)
+    )
+
+
+_MULTIPLICATIVE = ("poisson", "negative_binomial", "gamma", "inverse_gaussian")
 _NOT_FOR_COX = (
     "The imputation was not made for this Cox model. Predictors that were drawn without its "
     "likelihood have hazard ratios biased towards 1, and intervals that often miss the truth. "

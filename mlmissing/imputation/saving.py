@@ -47,7 +47,7 @@ def describe_table(record: Record, table: pd.DataFrame) -> SavedTable:
 
 
 def recorded_names(table: SavedTable, columns: Sequence[Hashable]) -> dict[Hashable, str]:
-    """The saved name of each column that has one. Other programs mend names, or change their case."""
+    """The saved name of each column that has one. Other programs mend or capitalise names."""
     from mlmissing.io.names import SPSS, STATA
 
     present = {str(name): name for name in columns}

@@ -160,6 +160,18 @@ def test_a_cox_model_needs_imputations_made_for_it(data, imps):
             suited.fit(other)
 
 
+def test_a_model_of_counts_needs_their_log_and_one_of_rates_its_own_likelihood(data):
+    counts = data[["x", "z", "t"]].assign(n=np.exp(1 + data["y"] / 2).round())
+    rates, options = "n ~ x + offset(log(t))", {"m": 2, "seed": 1}
+    chained, norm = (mm.impute(counts, method, **options) for method in ("chained", "norm"))
+    assert chained.fit("n ~ x", "poisson").m == norm.fit("n ~ z", "poisson").m == 2
+    for imps, formula in [(norm, "n ~ x"), (chained, rates)]:
+        with pytest.raises(mm.PoolingError, match=r"formula='n ~ x.*family='poisson'"):
+            imps.fit(formula, "poisson")
+        suited = mm.impute(counts, imps.record.method, formula=formula, family="poisson", **options)
+        assert suited.fit(formula, "negative_binomial").m == 2
+
+
 def test_a_completed_table_carries_the_check_and_still_saves(imps, tmp_path):
     fits = [smf.ols("y ~ x * z", table).fit() for table in pickle.loads(pickle.dumps(list(imps)))]
     with pytest.raises(mm.PoolingError, match="x:z"):
