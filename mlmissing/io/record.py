@@ -1,6 +1,7 @@
 """Where each format keeps the record of a file's imputations. Here the record is only text."""
 
 import json
+import os
 import re
 import shutil
 import struct
@@ -45,16 +46,21 @@ def side_file(path: PathLike) -> Path:
     return target.with_name(target.name.removesuffix(".gz") + SIDE_SUFFIX)
 
 
+def _is_file(side: Path) -> bool:
+    # Unlike Path.is_file, this takes a name that is too long for no file.
+    return os.path.isfile(side)  # noqa: PTH113
+
+
 def read_beside(path: Path) -> str | None:
     side = side_file(path)
-    return side.read_text("utf-8-sig", errors="replace") if side.is_file() else None
+    return side.read_text("utf-8-sig", errors="replace") if _is_file(side) else None
 
 
 @contextmanager
 def with_side_file(path: PathLike, text: str | None, source: PathLike | None) -> Iterator[Path]:
     """A draft of a text file. Its record, or its lack of one, takes effect with it."""
     side = side_file(path)
-    if text is None and not side.is_file():
+    if text is None and not _is_file(side):
         with whole_or_nothing(path) as draft:
             yield draft
         return

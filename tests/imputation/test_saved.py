@@ -229,6 +229,13 @@ def test_a_failed_write_leaves_both_files_as_they_were(imps, data, saved, monkey
     assert {each: each.read_bytes() for each in saved.parent.iterdir()} == before
 
 
+def test_a_name_that_leaves_no_room_for_a_record(imps, data, tmp_path):
+    mm.write(data, path := tmp_path / f"{'n' * 248}.csv")
+    with pytest.raises(mm.FileError, match=r"mlmissing\.json"):
+        mm.write(imps.to_long(), path)
+    assert mm.read(path).shape == data.shape
+
+
 def test_a_private_file_has_a_private_record(imps, saved):
     saved.chmod(0o600)
     mm.write(imps.to_long(), saved)
