@@ -1,6 +1,7 @@
 """`mm.impute`."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,14 +31,16 @@ from mlmissing.imputation.result import Imputations
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.skips import choose_skips
 from mlmissing.imputation.steps import STEPS
+from mlmissing.imputation.terms import variables_of
 from mlmissing.imputation.treatments import Kind, Match, by_label, choose_treatments
 from mlmissing.imputation.where import read_where
 from mlmissing.limits import require_memory
 from mlmissing.methods import Imputer
-from mlmissing.notes import option, remedy
+from mlmissing.notes import mention, option, remedy
 from mlmissing.options import Count, Seed, check_options, check_value, options_of, seed_sequence
 from mlmissing.parallel import single_threaded_blas, threads
 from mlmissing.registry import get_imputer
+from mlmissing.regression.families import chosen_family
 from mlmissing.regression.formula import Formula, read_formula
 
 MOST_IMPUTATIONS = 10_000
@@ -66,6 +69,8 @@ def impute(
     weights: Hashable = None,
     strata: Hashable = None,
     formula: str | None = None,
+    family: Any = None,
+    link: str | None = None,
     n_jobs: int | None = None,
     **options: Any,
 ) -> Imputations:
@@ -116,7 +121,10 @@ def impute(
         of visits keeps its own correlation. The default is a column named like a time, if it has
         a few values that the subjects share.
     formula : str, optional
-        The analysis to come, if it has products or powers.
+        The analysis to come, which the imputations are made to agree with. A Cox model needs
+        that, and so does any product, power, spline, cut-point or random slope.
+    family, link : str, optional
+        That analysis's kind of regression, as for `fit`.
     n_jobs : int, optional
         How many threads to use. The result is the same for any number.
     **options
@@ -164,11 +172,14 @@ def impute(
         frame, row_ranges = ranges.apply(frame)
         frame = with_derived_columns(frame, derived)
         analysis = read_formula(formula, frame.columns) if formula else None
+        if analysis is None and (family is not None or link is not None):
+            raise OptionError(mention("{family} and {link} describe a {formula}, so give one."))
+        kind = analysis and chosen_family(family, link, analysis)
         named = {"columns": columns, "by": by, "treat": treat, "scale": scale, "bounds": bounds}
         design = imputation_design(
             frame, imputer, weights, cluster, strata, analysis, time, **named
         )
-        table = modelled_table(frame, columns, exclude, ranges, treat, design)
+        table = modelled_table(frame, columns, exclude, ranges, treat, design, analysis)
         design = design.with_own_columns(table)
         n_holes = sum(len(frame) - column.n_observed for column in table.columns)
         advice = remedy("Ask for fewer with {m}, or choose fewer columns.")
@@ -197,7 +208,7 @@ def impute(
         unwanted = [name for name, mask in wanted.items() if mask is False]
 
         plan = Plan(treatments, rules, table.unmodelled, groups, analysis, count, unwanted, design)
-        plan = over_time(plan, frame, table.numbers, time)
+        plan = over_time(replace(plan, family=kind), frame, table.numbers, time)
         observed, rng = Observed(table.numbers, row_ranges), np.random.default_rng(root)
         filled = plan.fit(
             frame, observed, Procedure(run, steps, imputer.conditional_means), wanted, rng
@@ -255,7 +266,7 @@ def imputation_design(
             frame, list(given) if isinstance(given, Mapping) else given, option(name)
         )
     ]
-    in_terms = [name for term in (analysis.terms if analysis else ()) for name in term.columns]
+    in_terms = variables_of(analysis)
     if cluster is None and (random := getattr(analysis, "random", None)):
         cluster = random.group
     sampling = read_design(
@@ -285,6 +296,7 @@ def modelled_table(
     ranges: Ranges,
     treat: Any,
     design: ImputationDesign,
+    analysis: Formula | None = None,
 ) -> Table:
     """The checked table. It has the design's predictors, and no identifier or detection limit."""
     left_out = find_columns(frame, exclude, option("exclude"))
@@ -292,7 +304,7 @@ def modelled_table(
     left_out += [*design.identifiers, *(ranges.limit_columns if columns is None else ())]
     if columns is not None:
         columns = [*find_columns(frame, columns, option("columns")), *design.predictors]
-    wanted = [*by_label(frame, "treat", treat), *design.predictors]
+    wanted = [*by_label(frame, "treat", treat), *design.predictors, *variables_of(analysis)]
     return check_table(frame, columns, left_out or None, wanted=wanted or None)
 
 

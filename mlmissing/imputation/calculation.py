@@ -44,7 +44,7 @@ class Calculation(NamedTuple):
     def __call__(self, numbers_of: NumbersOf) -> Floats:
         """The result as numbers: 0 or 1 for a condition, and NaN where a column is missing."""
         numbers = [numbers_of(name) for name in self.names]
-        cells = map(_values, self.columns, numbers)
+        cells = map(as_levels, self.columns, numbers)
         result = self.expression.evaluate(dict(zip(self.expression.columns, cells, strict=True)))
         if self.levels:
             result = np.select(
@@ -56,7 +56,7 @@ class Calculation(NamedTuple):
         return np.where(np.isfinite(result), result, np.nan)
 
 
-def _values(column: Column, numbers: Floats) -> Floats:
+def as_levels(column: Column, numbers: Floats) -> Floats:
     """A category's positions as its levels themselves."""
     if not column.levels:
         return numbers

@@ -30,13 +30,13 @@ class ImputationData(Dataset):
     treatments : list of Treatment
         How each column is to be imputed.
     numbers : ndarray
-        Rows × columns in model numbers, with NaN at the holes. A formula's terms follow.
+        Rows × columns in model numbers, with NaN at the holes.
     n_fitted : int
         How many rows, from the first, anything may be learnt from. The rest are new rows.
     rules : Rules
         The skipped questions and derived columns.
     terms : FormulaTerms or None
-        The products and powers of the analysis to come.
+        The analysis to come, unless it is a linear regression on the columns as they stand.
     clusters : Clusters or None
         The rows' clusters, if they have any and the imputer declares that it models them.
     """
@@ -68,7 +68,7 @@ class ImputationData(Dataset):
         """For each column, the rows where it is missing."""
         order, edges = self.holes_by_variable
         rows = self.holes[0][order]
-        return [rows[edges[j] : edges[j + 1]] for j in self.coding.first[: len(self.treatments)]]
+        return [rows[edges[j] : edges[j + 1]] for j in self.coding.first[:-1]]
 
     def known(self, c: int) -> tuple[Ints, Floats]:
         """The fitted rows that observe a column, and its model numbers there.
@@ -171,11 +171,11 @@ class Draft:
         return draft
 
     def fills(self) -> Floats:
-        """The cells as a filler gives them. The holes of a formula's terms get their means."""
+        """The cells as a filler gives them."""
         order, _ = self.data.holes_by_variable
         own = [self.standardised(c, cells).T.ravel() for c, cells in enumerate(self.cells)]
-        fills = np.zeros(len(order))
-        fills[order[: sum(map(len, own))]] = np.concatenate(own)
+        fills = np.empty(len(order))
+        fills[order] = np.concatenate(own)
         return fills
 
     @cached_property

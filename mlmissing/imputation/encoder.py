@@ -18,6 +18,7 @@ from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.terms import FormulaTerms
 from mlmissing.imputation.treatments import Treatment
 from mlmissing.patterns.grouping import group_rows
+from mlmissing.regression.families import Family
 from mlmissing.regression.formula import Formula
 
 
@@ -56,7 +57,6 @@ class Encoder:
     constants: dict[Hashable, float]
     rules: Rules
     terms: FormulaTerms | None
-    kept_terms: list[int]
     coding: Coding
     is_own: Bools | None
     """Which of the method's columns are a cluster's own; None if the rows have no clusters."""
@@ -68,6 +68,7 @@ class Encoder:
         observed: Observed,
         rules: Rules,
         formula: Formula | None,
+        family: Family | None,
         is_whole_table: bool,
         own_names: Collection[Hashable] = (),
     ) -> tuple["Encoder", ImputationData]:
@@ -84,29 +85,22 @@ class Encoder:
             _treatment([treatments[c] for c in each], numbers[:, k])
             for k, each in enumerate(members)
         ]
-        terms = FormulaTerms.of(formula, own, numbers) if formula else None
-        terms = terms if terms and terms.products else None
-        names, model = _model_numbers(own, terms, numbers)
-        columns, kept_terms = [treatment.column for treatment in own], []
+        terms = FormulaTerms.of(formula, family, own) if formula and family else None
+        model, columns = _model_numbers(own, numbers), [treatment.column for treatment in own]
         if not is_whole_table or model is not numbers:
-            columns = measure([*(t.model_column() for t in own), *map(Column, names)], model)
-            kept_terms = [c for c in range(len(own), len(columns)) if columns[c].sd > 0]
-            columns = [columns[c] for c in [*range(len(own)), *kept_terms]]
-            model = model[:, [*range(len(own)), *kept_terms]] if names else model
+            columns = measure([treatment.model_column() for treatment in own], model)
         coding, values = encode(columns, model)
         is_own = None
         if observed.clusters is not None and 1 < len(np.unique(observed.clusters)) < len(model):
             is_own = np.zeros(len(columns), np.bool_)
             for k, each in enumerate(members):
                 is_own[k] = all(treatments[c].column.name in own_names for c in each)
-        encoder = cls(members, own, constants, rules, terms, kept_terms, coding, is_own)
+        encoder = cls(members, own, constants, rules, terms, coding, is_own)
         return encoder, encoder._data(model, values, observed, len(model))
 
     def encode(self, observed: Observed, n_fitted: int) -> ImputationData:
         """The fitted rows, if they are needed, and then new ones."""
-        numbers = _joined(observed.numbers, self.members)
-        model = _model_numbers(self.treatments, self.terms, numbers)[1]
-        model = model[:, [*range(len(self.members)), *self.kept_terms]]
+        model = _model_numbers(self.treatments, _joined(observed.numbers, self.members))
         return self._data(model, self.coding.apply(model), observed, n_fitted)
 
     def decode(
@@ -182,14 +176,8 @@ def _treatment(members: list[Treatment], numbers: Floats) -> Treatment:
     return Treatment(column, "nominal", numbers, dummies=True, members=tuple(names)).within(numbers)
 
 
-def _model_numbers(
-    treatments: Sequence[Treatment], terms: FormulaTerms | None, numbers: Floats
-) -> tuple[list[str], Floats]:
-    """The columns as the method should see them, then the terms, with the terms' names."""
-    model = numbers
-    if any(treatment.is_recoded for treatment in treatments):
-        model = np.array([t.to_model(numbers[:, c]) for c, t in enumerate(treatments)]).T
-    if terms is None:
-        return [], model
-    names, products = terms.evaluate(lambda c: numbers[:, c])
-    return names, np.hstack([model, products])
+def _model_numbers(treatments: Sequence[Treatment], numbers: Floats) -> Floats:
+    """The columns as the method should see them."""
+    if not any(treatment.is_recoded for treatment in treatments):
+        return numbers
+    return np.array([t.to_model(numbers[:, c]) for c, t in enumerate(treatments)]).T

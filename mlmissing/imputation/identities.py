@@ -66,8 +66,7 @@ def find_identities(data: ImputationData, fit: Normal | None = None) -> list[Ide
     """A fit with almost no ridge suggests the relations, and the rows that observe them decide."""
     fit, identities = fit or rough_fit(data), []
     if fit.inflation > 1 / SUSPECT:
-        own = data.coding.first[len(data.treatments)]
-        identities = _by_columns(data, _relations(data, fit.cov[:own, :own]))
+        identities = _by_columns(data, _relations(data, fit.cov))
     for columns in exclusive_sets(data.treatments, data.numbers):
         if not any(set(columns) <= set(identity.columns) for identity in identities):
             variables = [data.coding.first[c] for c in columns]

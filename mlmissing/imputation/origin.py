@@ -52,6 +52,8 @@ class Origin:
             self.draws,
             {str(n): replace(roles.get(n, absent), is_imputed=n in imputed) for n in columns},
             formula=plan.formula.text if plan.formula else None,
+            family=plan.family.name if plan.family else None,
+            link=plan.family.link if plan.family else None,
             is_redrawn=any(model.encoder.terms for model in plan.groups.values()),
             by=list(map(str, plan.by)),
             gaps=list(dict.fromkeys(gaps)),

@@ -21,6 +21,7 @@ from mlmissing.imputation.identities import find_identities
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.treatments import Treatment
 from mlmissing.notes import mention, remedy
+from mlmissing.regression.families import Family
 from mlmissing.regression.formula import Formula
 
 FEWEST_IN_GROUP = 3
@@ -50,6 +51,7 @@ class Plan:
     design: ImputationDesign = field(default_factory=ImputationDesign)
     time: Hashable = None
     """The column of visits, if each subject's were imputed as one row."""
+    family: Family | None = None
     groups: dict[GroupKey, GroupModel] = field(default_factory=dict)
     rows: dict[GroupKey, Ints | slice] = field(default_factory=dict)
     cluster_values: dict[Hashable, Floats] = field(default_factory=dict)
@@ -72,7 +74,13 @@ class Plan:
                 if self.by and not _varies(own):
                     raise DataError("There are too few rows to impute from. Merge small groups.")
                 encoder, data = Encoder.fit(
-                    self.treatments, own, self.rules, self.formula, not (self.by or known), known
+                    self.treatments,
+                    own,
+                    self.rules,
+                    self.formula,
+                    self.family,
+                    not (self.by or known),
+                    known,
                 )
                 fitted = method.run(data, rng.spawn(1)[0])
                 identities = fitted.identities
@@ -123,7 +131,6 @@ class Plan:
         for key, model in self.groups.items():
             coding, members = model.encoder.coding, model.encoder.members
             names = [[self.treatments[c].column.name for c in own] for own in members]
-            names += [[column.name] for column in coding.columns[len(members) :]]
             where = f" in the group where {self.group_name(key)}" if key else ""
             for gap in model.gaps:
                 for first in names[coding.column_of[gap.first]]:

@@ -1,85 +1,126 @@
-"""The products, powers and other non-linear terms that a formula puts into the imputation."""
+"""The analysis to come, and the terms of it that a table's own columns do not hold."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from itertools import combinations
+from typing import TypeAlias
 
 from mlmissing.arrays import Floats
-from mlmissing.errors import ModelError
+from mlmissing.imputation.calculation import NumbersOf, as_levels
 from mlmissing.imputation.treatments import Treatment, observed_values
-from mlmissing.regression.formula import Factor, Formula
+from mlmissing.regression.factors import learnt
+from mlmissing.regression.families import Family
+from mlmissing.regression.formula import Factor, Formula, Term
+
+Product: TypeAlias = tuple[Factor, ...]
+Coded: TypeAlias = Callable[[NumbersOf], Floats]
+"""From columns of any shapes that broadcast, to variables along a new last axis."""
 
 
 @dataclass(frozen=True)
 class FormulaTerms:
-    """The formula's terms beyond the columns themselves, for one group's columns."""
+    """An analysis that a method's own draws would not suit, for one group's columns."""
 
     formula: Formula
-    treatments: tuple[Treatment, ...]
-    products: tuple[tuple[str, tuple[Factor, ...]], ...]
-    levels: dict[Hashable, Floats]
-    """The numbers of each column that enters a term level by level."""
+    family: Family
+    """The family whose likelihood the outcome is given."""
+    treatments: Mapping[Hashable, Treatment]
+    products: Sequence[Product]
+    """The terms that are more than a column as the method sees it."""
+    random: Sequence[Product]
+    """The terms whose slopes differ between clusters."""
 
     @classmethod
     def of(
-        cls, formula: Formula, treatments: Sequence[Treatment], numbers: Floats
-    ) -> "FormulaTerms":
-        """Factors of columns that are constant in this group, such as `by`, drop out."""
-        position = {treatment.column.name: c for c, treatment in enumerate(treatments)}
-        products: dict[frozenset[Factor], tuple[str, tuple[Factor, ...]]] = {}
-        levels = {}
-        for term in formula.terms:
-            factors = tuple(f for f in term.factors if set(f.columns) <= set(position))
-            for factor in factors:
-                if factor.is_column:
-                    c = position[factor.columns[0]]
-                    if factor.as_levels or treatments[c].column.levels or treatments[c].dummies:
-                        levels[factor.columns[0]] = observed_values(numbers[:, c])
-            if len(factors) == 1:
-                alone = treatments[position[factors[0].columns[0]]]
-                if factors[0].is_column and (alone.dummies or alone.column.name not in levels):
-                    continue
-                if factors[0].is_linear or (alone.scale and factors[0].function == alone.scale):
-                    continue
-            if factors:
-                products.setdefault(frozenset(factors), (term.name, factors))
-        return cls(formula, tuple(treatments), tuple(products.values()), levels)
+        cls, formula: Formula, family: Family, treatments: Sequence[Treatment]
+    ) -> "FormulaTerms | None":
+        """None for a linear regression on the columns themselves, which every method holds.
+
+        Factors of columns that are constant in this group, such as `by`, drop out.
+        """
+        own = {treatment.column.name: treatment for treatment in treatments}
+        if not set(formula.outcome.columns) <= set(own):
+            return None
+
+        def varying(terms: Sequence[Term]) -> Iterator[Product]:
+            every = (tuple(f for f in term.factors if set(f.columns) <= set(own)) for term in terms)
+            return filter(None, every)
+
+        def is_held(product: Product) -> bool:
+            first, treatment = product[0], own[product[0].columns[0]]
+            if product[1:] or first.columns[1:]:
+                return False
+            if _is_by_level(first, treatment):
+                return treatment.dummies
+            return first.function == treatment.scale if treatment.scale else first.is_linear
+
+        # With every part of a product present, no coding or centring can change what is spanned.
+        parts = {
+            frozenset(part): part
+            for product in varying(formula.terms)
+            for size in range(len(product))
+            for part in combinations(product, size + 1)
+        }
+        products = [part for part in parts.values() if not is_held(part)]
+        random = list(varying(formula.random.terms if formula.random else ()))
+        likelihood = _for_likelihood(family, formula, own)
+        terms = cls(formula, likelihood, own, products, random)
+        return terms if products or random or not terms.is_linear else None
 
     @property
-    def components(self) -> list[int]:
-        """The columns that the terms are made of."""
-        used = {name for _, factors in self.products for f in factors for name in f.columns}
-        return [c for c, treatment in enumerate(self.treatments) if treatment.column.name in used]
+    def is_linear(self) -> bool:
+        return self.family.link == "identity" and self.family.name in ("gaussian", "mixed")
 
-    @property
-    def outcome(self) -> int | None:
-        names = [treatment.column.name for treatment in self.treatments]
-        name = self.formula.outcome.columns[0]
-        return names.index(name) if name in names else None
+    def coded(self, product: Product, learn_from: NumbersOf) -> Coded:
+        """Levels, knots and centres are fixed at those of the columns that it learns from."""
+        first, *others = (self._factor(factor, learn_from) for factor in product)
 
-    def evaluate(self, numbers_of: Callable[[int], Floats]) -> tuple[list[str], Floats]:
-        """Each term's variables, along a new last axis; NaN where a component is."""
-        cells = {self.treatments[c].column.name: numbers_of(c) for c in self.components}
-        shape = np.broadcast_shapes(*(numbers.shape for numbers in cells.values()))
-        names, blocks = [], []
-        for name, factors in self.products:
-            block = np.ones((*shape, 1))
-            for factor in factors:
-                values = self._factor(factor, cells, name)
-                block = (block[..., :, None] * values[..., None, :]).reshape(*shape, -1)
-            names += [name] * block.shape[-1]
-            blocks.append(block)
-        return names, np.concatenate(blocks, axis=-1)
+        def variables(numbers_of: NumbersOf) -> Floats:
+            block = first(numbers_of)
+            for other in others:
+                block = block[..., :, None] * other(numbers_of)[..., None, :]
+                block = block.reshape(*block.shape[:-2], -1)
+            return block
 
-    def _factor(self, factor: Factor, cells: dict[Hashable, Floats], name: str) -> Floats:
-        if factor.is_column and factor.columns[0] in self.levels:
-            values = 1.0 * (
-                cells[factor.columns[0]][..., None] == self.levels[factor.columns[0]][1:]
-            )
-        elif any(t.column.levels for t in self.treatments if t.column.name in factor.columns):
-            raise ModelError(f"The formula cannot do arithmetic on a category, as {name!r} does.")
-        else:
-            values = factor.evaluate(cells, name)[..., None]
-        holes = sum(0 * cells[column] for column in factor.columns)
-        return np.where(np.isfinite(values + np.asarray(holes)[..., None]), values, np.nan)
+        return variables
+
+    def values(self, name: Hashable, numbers_of: NumbersOf) -> Floats:
+        """A column as a formula sees it: a category has its levels, not their positions."""
+        return as_levels(self.treatments[name].column, numbers_of(name))
+
+    def _factor(self, factor: Factor, learn_from: NumbersOf) -> Coded:
+        name = factor.columns[0]
+        if _is_by_level(factor, self.treatments[name]):
+            levels = observed_values(learn_from(name))[1:]
+            return lambda numbers_of: 1.0 * (numbers_of(name)[..., None] == levels)
+        function = learnt(factor, {n: self.values(n, learn_from) for n in factor.columns})
+        return lambda numbers_of: function({n: self.values(n, numbers_of) for n in factor.columns})
+
+
+def variables_of(formula: Formula | None) -> list[Hashable]:
+    """The formula's columns that an imputation models: all but a mixed model's group as such."""
+    if formula is None:
+        return []
+    terms = (formula.outcome, *formula.terms, *(formula.random.terms if formula.random else ()))
+    return list(
+        dict.fromkeys([*(name for term in terms for name in term.columns), *formula.strata])
+    )
+
+
+def _for_likelihood(
+    family: Family, formula: Formula, treatments: Mapping[Hashable, Treatment]
+) -> Family:
+    """A fit can do with the right mean, but a draw needs the outcome's whole distribution."""
+    factor, *others = formula.outcome.factors
+    outcome = treatments[factor.columns[0]]
+    if factor.is_column and not others and family.name in ("gaussian", "poisson"):
+        if outcome.kind == "binary":
+            return Family("binomial", "logit")
+        if outcome.column.levels:
+            return Family("ordinal" if outcome.column.ordered else "multinomial", "logit")
+    # Real counts vary more than a Poisson's, whose likelihood would overrate what they show.
+    return Family("negative_binomial", family.link) if family.name == "poisson" else family
+
+
+def _is_by_level(factor: Factor, treatment: Treatment) -> bool:
+    return factor.is_column and (factor.as_levels or bool(treatment.column.levels))

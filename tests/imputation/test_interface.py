@@ -139,7 +139,6 @@ def test_groups_are_imputed_apart():
         ({"by": "size"}, "In the group where size is 1.0: There are too few rows"),
         ({"formula": "a ~ bb"}, "Did you mean 'b'"),
         ({"formula": "a ~ b", "exclude": "b"}, "not among the modelled"),
-        ({"formula": "a ~ bs(b, df=4)"}, "cannot hold the term"),
     ],
 )
 def test_bad_options_are_explained(options, message):

@@ -30,7 +30,7 @@ def conditional(
             np.ptp(means, axis=0) > 1e-9, means, 0
         )  # Or rounding would be a predictor.
         predictors = means if data.is_own(c) else np.hstack([predictors[:, varies], means])
-    model = Regression(predictors[rows], target[rows], False, rng)
+    model = Regression(predictors[rows], target[rows], rng)
     index, sd = model.predict(predictors), model.sd
     if clusters and not data.is_own(c):
         rows = np.append(rows, np.flatnonzero(clusters.of_row >= clusters.n_fitted))

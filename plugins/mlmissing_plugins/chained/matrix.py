@@ -63,8 +63,8 @@ class Matrix:
         for c, places in enumerate(layout.of_column):
             if len(places):
                 numbers = data.numbers[:, c].copy()
-                if c < len(draft.cells):  # A question that was not asked is at its mean.
-                    numbers[data.missing[c]] = np.where(data.skipped(c), np.nan, draft.cells[c])
+                # A question that was not asked is at its mean.
+                numbers[data.missing[c]] = np.where(data.skipped(c), np.nan, draft.cells[c])
                 self.put(c, rows, numbers)
         if with_products:
             summed = np.flatnonzero(layout.shapes[:, 0] != MEAN)

@@ -63,14 +63,10 @@ class Terms:
 
     @classmethod
     def of(cls, data: ImputationData) -> "Terms":
-        """The candidates for each column, and after those, a formula's terms that have no holes."""
+        """The candidates for each column."""
         terms = cls()
-        for c, numbers in enumerate(data.numbers[: data.n_fitted].T):
-            own: list[Term] = []
-            if c < len(data.treatments):
-                own = _candidates(c, data.treatments[c], data.known(c)[1][:20_000])
-            elif not np.isnan(numbers).any():
-                own = [_standardised(Term(LINEAR, c, Role.MAIN), numbers)]
+        for c, treatment in enumerate(data.treatments):
+            own = _candidates(c, treatment, data.known(c)[1][:20_000])
             terms.of_column.append(list(range(len(terms.all), len(terms.all) + len(own))))
             terms.all += own
         if data.clusters:

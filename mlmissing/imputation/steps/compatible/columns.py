@@ -1,0 +1,162 @@
+"""The part that each column of a draft plays in the analysis, and which of its holes can move."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mlmissing.arrays import Floats, Ints
+from mlmissing.imputation.calculation import NumbersOf
+from mlmissing.imputation.derived import Derived
+from mlmissing.imputation.draft import Draft
+from mlmissing.imputation.identities import Identity
+from mlmissing.imputation.terms import FormulaTerms
+
+ModelOf: TypeAlias = Callable[[int], Floats]
+"""Gives a column's model numbers by its position."""
+
+
+class Follower(NamedTuple):
+    """A derived column or a total. It is never drawn, but moves when its sources do."""
+
+    column: int
+    sources: set[int]
+    value: Callable[[ModelOf], Floats]
+
+
+class Columns:
+    """Columns go by their positions, and `model` has each one's current model numbers."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        terms: FormulaTerms,
+        identities: Sequence[Identity],
+        added: Collection[int] = (),
+    ) -> None:
+        self.draft, self.data, formula = draft, draft.data, terms.formula
+        data = draft.data
+        self.model = [draft.column(c) for c in range(len(data.treatments))]
+        self.outcome = [data.position[name] for name in formula.outcome.columns]
+        named = {data.position[name] for name in formula.columns if name in data.position}
+        strata = {data.position.get(name) for name in formula.groups}
+
+        self.followers, tied = self._followers(identities)
+        predictors = {*named, *added} - set(self.outcome)
+        for follower in reversed(self.followers):
+            if follower.column in predictors:
+                predictors |= follower.sources - set(self.outcome)
+        self.predictors = sorted(predictors)
+        """With the sources of any that is calculated."""
+        calculated = {follower.column for follower in self.followers}
+        self.others = sorted(
+            set(data.position.values()) - {*predictors, *self.outcome, *calculated}
+        )
+
+        self.is_analysed = np.ones(len(data.values), np.bool_)
+        """False for the rows that the analysis leaves out, as they skip one of its questions."""
+        for c in named:
+            self.is_analysed[data.missing[c][data.skipped(c)]] = False
+        self.places = [
+            np.flatnonzero(self._is_free(c) & (c not in calculated | tied | strata))
+            for c in range(len(self.model))
+        ]
+        self.holes = [rows[own] for rows, own in zip(data.missing, self.places, strict=True)]
+        """By column, the rows whose value may be drawn again."""
+
+        # With no likelihood for a cluster's rows together, the method's draw for it is the better.
+        movable = [c for c in self.predictors if terms.is_linear or not data.is_own(c)]
+        incomplete = (c for c in movable if len(self.holes[c]))
+        self.incomplete = sorted(
+            (c for c in incomplete if set(self.outcome).isdisjoint(self.moved_by(c))),
+            key=data.is_own,
+        )
+        """The predictors to draw. A cluster's own come last, since they outdate its effects."""
+        is_single = len(self.outcome) == 1 and not formula.survival
+        self.outcome_holes = self.holes[self.outcome[0]] if is_single else np.empty(0, np.int64)
+        self.redrawn = np.zeros(len(data.values), np.bool_)
+        for rows in [*(self.holes[c] for c in self.incomplete), data.missing[self.outcome[0]]]:
+            self.redrawn[rows] = True
+
+    def limits(self, c: int) -> Floats:
+        limits = self.data.limits(c)
+        return limits if limits.shape[1] == 1 else limits[:, self.places[c]]
+
+    def moved_by(self, c: int) -> set[int]:
+        """A column and all that follow it."""
+        moved = {c}
+        for follower in self.followers:
+            if moved & follower.sources:
+                moved.add(follower.column)
+        return moved
+
+    def following(self, c: int, model: Floats) -> dict[int, Floats]:
+        """These values for a column's holes, and the values that its followers would then have."""
+        moved = {c: model}
+        for follower in self.followers:
+            if moved.keys() & follower.sources:
+                moved[follower.column] = follower.value(self.model_of(self.holes[c], moved))
+        return moved
+
+    def put(self, c: int, model: Floats) -> set[int]:
+        """Fill a column's holes, and say which columns have changed."""
+        moved = self.following(c, model)
+        for k, values in moved.items():
+            self.model[k][self.holes[c]] = values
+            cells = self.model[k][self.data.missing[k]]
+            self.draft.put(k, cells if k == c else self.draft.possible(k, cells))
+        return set(moved)
+
+    def model_of(self, rows: Ints | slice, moved: Mapping[int, Floats] | None = None) -> ModelOf:
+        return lambda c: moved[c] if moved and c in moved else self.model[c][rows]
+
+    def numbers_of(self, model_of: ModelOf) -> NumbersOf:
+        data = self.data
+        return lambda name: (
+            np.asarray(data.constants[name])
+            if (c := data.position.get(name)) is None
+            else data.treatments[c].from_model(model_of(c))
+        )
+
+    def _is_free(self, c: int) -> np.ndarray:
+        """A hole is not, if its row skipped the question or observes a column that follows it."""
+        rows = self.data.missing[c]
+        followers = self.data.numbers[np.ix_(rows, list(self.moved_by(c)))]
+        return ~self.data.skipped(c) & np.isnan(followers).all(axis=1)  # type: ignore[no-any-return]
+
+    def _followers(self, identities: Sequence[Identity]) -> tuple[list[Follower], set[int]]:
+        """Each after its sources; and the columns that are tied together in some other way."""
+        followers, tied = list(self._derived()), set[int]()
+        declared = {follower.column for follower in followers}
+        for identity in identities:
+            total, members = identity.total, set(identity.columns)
+            if members & declared:
+                continue
+            if total is None or self.data.treatments[total].dummies or identity.low.size > 1:
+                tied |= members
+            else:
+                followers.insert(
+                    0, Follower(total, members - {total}, partial(self._sum, identity))
+                )
+        return followers, tied
+
+    def _derived(self) -> Iterator[Follower]:
+        position = self.data.position
+        for derived in self.data.rules.derived:
+            if (c := position.get(derived.name)) is not None:
+                sources = {position[n] for n in derived.calculation.names if n in position}
+                yield Follower(c, sources, partial(self._calculated, derived, c))
+
+    def _calculated(self, derived: Derived, c: int, model_of: ModelOf) -> Floats:
+        values = derived.values(self.numbers_of(model_of))
+        return np.where(
+            np.isnan(values), model_of(c), self.data.treatments[c].nearest_model(values)
+        )
+
+    def _sum(self, identity: Identity, model_of: ModelOf) -> Floats:
+        (total, *sources), (own, *weights) = identity.columns, identity.weights
+        parts = zip(sources, weights, strict=True)
+        rest = sum(self.draft.standardised(c, model_of(c)) @ weight for c, weight in parts)
+        standardised = ((identity.low + identity.high) / 2 - rest) / own[0]
+        return self.draft.in_model_units(total, standardised)[..., 0]
