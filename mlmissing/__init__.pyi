@@ -1,6 +1,7 @@
 from .api.check_imputation import check_imputation as check_imputation
 from .api.describe import describe as describe
 from .api.estimate import estimate as estimate
+from .api.fit import fit as fit
 from .api.from_long import from_long as from_long
 from .api.impute import impute as impute
 from .api.mcar_test import mcar_test as mcar_test

@@ -9,6 +9,7 @@ import click
 
 import mlmissing as mm
 from mlmissing.cli.imputed import time_flag
+from mlmissing.cli.modelling import takes_a_formula
 from mlmissing.cli.shared import (
     check_output,
     chooses_columns,
@@ -33,7 +34,7 @@ NO_RECORD = (
 @reads_a_table
 @runs_a_method("chained")
 @count_flag
-@click.option("--formula", help="The analysis to come, if it has products or powers.")
+@takes_a_formula
 @click.option("--by", metavar="COLUMN", help="Impute within each of its groups.")
 @takes_a_design
 @time_flag
@@ -52,7 +53,8 @@ def impute(
 
     One imputation is written as the table itself. Several are stacked in mice's long layout, for
     `mlmissing pool` or R, with a record of how they were made: in the file, or for a text file
-    beside it. Without -o the table goes to stdout as CSV, and the summary to stderr.
+    beside it. Without -o the table goes to stdout as CSV, and the summary to stderr. Give the
+    analysis to come as --formula, and the imputations are made to suit it.
 
     \b
     Options for any method, through --set:

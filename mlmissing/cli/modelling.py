@@ -38,6 +38,15 @@ def spare_the_model(output: Path | None) -> None:
         check_writable(output, source=click.get_current_context().meta.get(_MODEL_FILE))
 
 
+takes_a_formula = together(
+    click.option("--formula", help="A regression: 'y ~ x * z', 'Surv(time, event) ~ x' and so on."),
+    click.option(
+        "--family",
+        help="binomial, poisson, negative_binomial, gamma, ordinal, multinomial and others.  "
+        "[default: linear, or what the formula implies]",
+    ),
+    click.option("--link", help="The link function, if not the family's usual one."),
+)
 takes_a_model = together(
     click.option("--model", callback=model_text, metavar="TEXT|FILE", help="In lavaan's syntax."),
     list_flag("--auxiliary", help="Columns outside the model that help to explain its holes."),

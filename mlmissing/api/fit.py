@@ -1,0 +1,151 @@
+"""`mm.fit`."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import pandas as pd
+
+from mlmissing.api.impute import impute
+from mlmissing.data.design_columns import read_design
+from mlmissing.data.frames import as_frame
+from mlmissing.data.table import check_table
+from mlmissing.errors import OptionError
+from mlmissing.imputation.derived import with_derived_columns
+from mlmissing.imputation.result import Imputations
+from mlmissing.inference.pooling import PooledRegression, fit_formula
+from mlmissing.notes import Note, remedy
+from mlmissing.options import Seed, check_options, options_of, seed_sequence
+from mlmissing.registry import get_imputer
+from mlmissing.regression.formula import read_formula
+
+FIRST_M = 20
+
+
+def fit(
+    data: Any,
+    formula: str,
+    family: Any = None,
+    *,
+    link: str | None = None,
+    se: str = "information",
+    weights: Hashable = None,
+    cluster: Hashable = None,
+    strata: Hashable = None,
+    method: str = "chained",
+    m: int | None = None,
+    seed: Seed = None,
+    force: bool = False,
+    **options: Any,
+) -> PooledRegression:
+    """Fit a regression to an incomplete table: impute to suit it, fit it to each table, and pool.
+
+    Parameters
+    ----------
+    data : DataFrame or 2-D array
+        The table. Its columns outside the formula help to fill the holes. If the formula's own
+        columns have none, nothing is imputed.
+    formula : str
+        Such as `"y ~ x * z + bs(age, df=4)"`, `"Surv(time, event) ~ x"` for Cox regression, or
+        `"y ~ x + (1 + x | school)"` for a linear mixed model.
+    family : str or statsmodels family, optional
+        "binomial", "poisson", "ordinal" or another that the manual lists. By default the
+        regression is linear, unless the formula says otherwise.
+    link : str, optional
+        The link function, if it is not the family's usual one.
+    se : {"information", "robust"}
+        The model's own standard errors, or the sandwich. A design always has the sandwich.
+    weights, strata : name, optional
+        The columns of a survey's sampling weights and strata.
+    cluster : name or False, optional
+        The column of the rows' clusters. By default it is a mixed model's group, or else an
+        identifier that repeats. False says that the rows are independent.
+    method : str
+        An imputer that draws.
+    m : int, optional
+        How many imputations. By default there are 20, or as many more as keep each standard error
+        within about 5% of what another seed would give.
+    seed : int, SeedSequence or Generator, optional
+        Makes the result repeat. A run without one reports the seed that it used.
+    force : bool
+        Fit an analysis that the imputation cannot support, which is otherwise refused.
+    **options
+        Any other keyword of `impute`, such as `exclude` or `bounds`, or of the imputer.
+
+    Returns
+    -------
+    PooledRegression
+        The estimates and their tests. Its `imputations` are the completed tables.
+
+    Examples
+    --------
+    >>> import mlmissing as mm
+    >>> pooled = mm.fit(mm.example("airquality"), "Ozone ~ Wind * Temp", m=5, seed=1)
+    >>> bool(pooled.pvalues["Wind:Temp"] < 0.05), len(pooled.imputations)
+    (True, 5)
+    """
+    if isinstance(data, Imputations):
+        raise OptionError("The data are already imputed. Call their own method, `.fit(formula)`.")
+    imputer, general = get_imputer(method), (*options_of(fit), *options_of(impute))
+    own = {name: value for name, value in options.items() if name not in general}
+    check_options(method, imputer.run, own, general)
+    if not imputer.draws:
+        raise OptionError(
+            f"{imputer.name!r} gives best predictions, from which standard errors are too small."
+            + remedy("Use {method}, or another imputer that draws.", method="chained")
+        )
+    design: dict[str, Any] = {"weights": weights, "cluster": cluster, "strata": strata}
+    root = seed_sequence(seed)
+    if (frame := _if_complete(data, formula, options)) is not None:
+        note = "The formula's columns have no missing value, so nothing was imputed."
+        return fit_complete_rows(frame, formula, family, link, se, design).annotated(notes=[note])
+
+    def with_count(count: int) -> PooledRegression:
+        analysis = {"formula": formula, "family": family, "link": link}
+        imputations = impute(data, method, m=count, seed=root, **analysis, **design, **options)
+        pooled = imputations.fit(formula, family, link=link, se=se, force=force, **design)
+        notes = [Note.of(note) for note in imputations.summary().notes]
+        return pooled.annotated(
+            facts={"Imputer": imputer.name, "Seed": root.entropy},
+            notes=[note for note in notes if note not in pooled.summary().notes],
+        )
+
+    return _until_stable(with_count) if m is None else with_count(m)
+
+
+def fit_complete_rows(
+    frame: pd.DataFrame,
+    formula: str,
+    family: Any,
+    link: str | None,
+    se: str,
+    design: dict[str, Any],
+) -> PooledRegression:
+    """One fit, to the rows that observe all of the formula's columns."""
+    model = read_formula(formula, frame.columns)
+    if model.random and design["cluster"] is None:
+        design = design | {"cluster": False}
+    sampling = read_design(frame, **design, variables=model.columns)
+    return fit_formula([frame], formula, family, link=link, se=se, design=sampling, imputed=False)
+
+
+def _if_complete(data: Any, formula: str, options: dict[str, Any]) -> pd.DataFrame | None:
+    """The table, unless the formula meets a hole in it, or a cell that imputing may make one."""
+    if options.get("censored") is not None:
+        return None
+    frame = with_derived_columns(as_frame(data, options.get("na_values")), options.get("derived"))
+    names = read_formula(formula, frame.columns).columns
+    table = check_table(frame[[name for name in frame if name in (*names, ".imp")]])
+    has_holes = any(column.n_observed < len(frame) for column in table.columns)
+    return None if has_holes or table.frame.isna().any(axis=None) else frame
+
+
+def _until_stable(with_count: Callable[[int], PooledRegression]) -> PooledRegression:
+    """Von Hippel's (2020) two stages, repeated if the second shows that more are needed.
+
+    Each stage starts afresh, so the result is the one that its seed and its m would give.
+    """
+    pooled = with_count(FIRST_M)
+    while (needed := pooled.imputations_needed()) > pooled.m:
+        pooled = with_count(10 * math.ceil(needed / 10))
+    return pooled
