@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import mlmissing as mm
-from mlmissing.cli.modelling import takes_a_model
+from mlmissing.cli.modelling import takes_a_formula, takes_a_model
 from mlmissing.cli.shared import (
     chooses_columns,
     json_flag,
@@ -17,15 +17,18 @@ from mlmissing.cli.shared import (
     runs_a_method,
     show,
     source_file,
+    takes_a_design,
 )
 from mlmissing.cli.wording import for_the_shell
 
 
 @click.command()
 @reads_a_table
+@takes_a_formula
 @takes_a_model
+@takes_a_design
 @runs_a_method(None)
-@click.option("-m", type=int, help="How many imputations.  [default: 20]")
+@click.option("-m", type=int, help="How many imputations.  [default: 20, or more for a --formula]")
 @chooses_columns
 @click.option("--title", help="The page's heading.  [default: the file's name]")
 @click.option(
@@ -46,9 +49,10 @@ def report(
 ) -> None:
     """Write a web page on what is missing, and what that changes.
 
-    It has the patterns, the tests of MCAR, estimates by listwise deletion, FIML and multiple
-    imputation, diagnostics, and a methods paragraph. With no --model, the estimates are means.
-    --method, -m and --set choose the imputation.
+    It has the patterns, the tests of MCAR, complete beside incomplete rows, estimates, diagnostics
+    and a methods paragraph. A --formula is fitted to the complete cases and after multiple
+    imputation. A --model is fitted by FIML too. With neither, the estimates are means. --method,
+    -m and --set choose the imputation.
     """
     source = source_file()
     name = source or Path(click.get_current_context().params["example"])

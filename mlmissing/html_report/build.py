@@ -67,8 +67,10 @@ def report(
     data: Any,
     path: PathLike = "report.html",
     *,
+    formula: str | None = None,
+    family: Any = None,
     method: str | None = None,
-    m: int = 20,
+    m: int | None = None,
     seed: Seed = None,
     columns: Names = None,
     exclude: Names = None,
@@ -82,7 +84,8 @@ def report(
     """Write one self-contained HTML page on what is missing in `data`, and what that changes.
 
     It sets listwise deletion, FIML and multiple imputation side by side, for a model or else for
-    the means. A part that cannot run says why on the page, and the other parts go on.
+    the means; or for a regression's formula, complete cases and multiple imputation. A part that
+    cannot run says why on the page, and the other parts go on.
 
     Parameters
     ----------
@@ -90,10 +93,12 @@ def report(
         The incomplete table.
     path : str or Path
         The page to write. Its name must end in .html or .htm.
+    formula, family : str, optional
+        A regression of any kind that `fit` takes. Its ratios are shown, if it has any.
     method : str, optional
         An imputer that draws. The default is that of `impute`.
-    m : int
-        The number of imputations, at least 2.
+    m : int, optional
+        The number of imputations, at least 2. The default is 20, or for a formula that of `fit`.
     seed : int, SeedSequence or Generator, optional
         One seed gives one page. The page states the seed that it used.
     columns, exclude : list of column names, optional
@@ -110,7 +115,8 @@ def report(
         Respells the options in the page's advice, as the command line does with its flags.
     **options
         The keywords of `estimate` that describe a model, such as `model`, `auxiliary`, `group`
-        and `se`; and those of `impute` or of the imputer, such as `bounds`.
+        and `se`; `weights`, `cluster` and `strata`; and those of `impute` or of the imputer, such
+        as `bounds`.
 
     Returns
     -------
@@ -136,10 +142,11 @@ def report(
         raise FileError(f"Cannot write {path}: a report is a web page, so end its name in .html.")
     imputer = get_imputer(method or inspect.signature(impute).parameters["method"].default)
     _check_imputer(imputer, m, options)
-    number = _as_a_number(seed)
+    number, regression = _as_a_number(seed), {"formula": formula, "family": family}
+    options = {name: value for name, value in regression.items() if value is not None} | options
     with threads(n_jobs), single_threaded_blas():
         frame = as_frame(data, na_values)
-        with advising([*MODEL_OPTIONS, *options_of(report)], imputer, (), frame, exclude):
+        with advising([*MODEL_OPTIONS, "link", *options_of(report)], imputer, (), frame, exclude):
             request = ReportRequest.of(frame, columns, exclude, imputer, m, number, options)
         found = investigate(request)
         given = {"columns": columns, "exclude": exclude, "na_values": na_values, **options}
@@ -155,13 +162,13 @@ def _as_a_number(seed: Any) -> int:
     return int(seed if hasattr(seed, "__index__") else root.generate_state(1)[0] % 1_000_000)
 
 
-def _check_imputer(imputer: Imputer, m: int, options: Mapping[str, Any]) -> None:
+def _check_imputer(imputer: Imputer, m: int | None, options: Mapping[str, Any]) -> None:
     general = (*MODEL_OPTIONS, *options_of(impute), *options_of(report))
     own = {name: value for name, value in options.items() if name not in general}
     check_options(f"A report by {imputer.name}", imputer.run, own, general)
-    check_value("m", m, Count)
+    check_value("m", m, Count | None)
     if not imputer.draws:
         raise OptionError(f"A report pools random draws, which {imputer.name!r} does not give.")
-    if not 2 <= m <= MOST_IMPUTATIONS:
+    if m is not None and not 2 <= m <= MOST_IMPUTATIONS:
         usual = remedy("{m} is usual.", m=20)
         raise OptionError(f"A report pools 2 to {MOST_IMPUTATIONS:,} imputations." + usual)

@@ -1,6 +1,6 @@
-"""The same estimates by listwise deletion, FIML and multiple imputation."""
+"""The same estimates by deleting rows, by FIML and by multiple imputation."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,17 +8,22 @@ import numpy as np
 import pandas as pd
 
 from mlmissing.api.estimate import estimate
+from mlmissing.display.summary import Summary
 from mlmissing.errors import MlmissingError
 from mlmissing.html_report import variables
 from mlmissing.html_report.request import ReportRequest
 from mlmissing.imputation.result import Imputations
+from mlmissing.inference.pooling import PooledRegression
 from mlmissing.notes import Note, NoteKind
 from mlmissing.sem.result import ModelEstimate
 from mlmissing.sem.specification.model import Model
 
-LISTWISE, FIML, IMPUTATION = METHODS = "Listwise deletion", "FIML", "Multiple imputation"
+LISTWISE, FIML, IMPUTATION = "Listwise deletion", "FIML", "Multiple imputation"
+COMPLETE_CASES = "Complete cases"
+"""Listwise deletion, as those who fit a regression call it."""
+METHODS = LISTWISE, COMPLETE_CASES, FIML, IMPUTATION
 COLUMNS = ["estimate", "se", "lower", "upper", "pvalue", "fmi"]
-MEANS = "Means"
+MEANS, COEFFICIENTS = "Means", "Coefficients"
 _HEADINGS = {"=~": "Loadings", "~": "Regressions", "~1": "Intercepts", "~~": "Covariances"}
 
 
@@ -30,11 +35,15 @@ class Analysis:
     """A row per parameter, with `COLUMNS`."""
     n_rows: int
     kinds: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """For a model: each parameter worth showing, with its heading and its group."""
+    """For a model: each parameter worth showing, with its heading and where it holds."""
     fit: dict[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
     auxiliary: Sequence[Hashable] = ()
     imputations_needed: int = 0
+    facts: Mapping[str, object] = field(default_factory=dict)
+    """For a regression: what its summary says of the outcome, such as the number of events."""
+    regressions: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a model: each outcome's predictors."""
 
 
 def by_deletion(request: ReportRequest) -> Analysis:
@@ -44,7 +53,9 @@ def by_deletion(request: ReportRequest) -> Analysis:
         fit = _fit(request, request.baseline, request.rows, request.variables, seed=request.seed)
         return replace(_of_model(request, fit), notes=_improper(LISTWISE, fit))
     # The usual t intervals need only the variances, where `to_frame` covers every covariance too.
-    moments: Any = estimate(request.rows, request.baseline, columns=request.variables)
+    moments = _fit(request, request.baseline, request.rows, request.variables)
+    if request.design.names.columns:
+        return _of_means(request, moments.to_frame(), moments.nobs)
     mean, df = moments.mean.add_suffix("~1"), moments.nobs - 1
     error = np.sqrt(np.diag(moments.cov) / df)
     margin = stdtrit(df, 0.975) * np.where(error > 0, error, np.nan)
@@ -93,6 +104,21 @@ def by_imputation(request: ReportRequest, imputations: Imputations) -> Analysis:
     )
 
 
+def of_regression(request: ReportRequest, method: str, fit: PooledRegression) -> Analysis:
+    """Only the slopes are shown, and an intercept where that is the outcome's own level."""
+    assert request.family is not None
+    table, ratio = fit.to_frame().reindex(columns=COLUMNS), request.family.ratio
+    kinds = dict.fromkeys(fit.slopes, (ratio or COEFFICIENTS, ""))
+    if "Intercept" in table.index and not (kinds and ratio):
+        kinds["Intercept"] = "Intercepts", ""
+    if ratio:
+        table[["ratio", "ratio_lower", "ratio_upper"]] = fit.ratios().iloc[:, :3]
+    summary = fit.summary()
+    notes = [f"{method}: " + note for note in _of_kind(summary, NoteKind.IMPROPER_SOLUTION)]
+    needed = fit.imputations_needed() if fit.imputations else 0
+    return Analysis(table, fit.nobs, kinds, {}, notes, (), needed, summary.facts)
+
+
 def _fit(
     request: ReportRequest, method: str | None, data: Any, names: list[Hashable], **own: Any
 ) -> Any:
@@ -101,8 +127,11 @@ def _fit(
 
 
 def _improper(title: str, fit: Any) -> list[str]:
-    notes = map(Note.of, fit.summary().notes)
-    return [f"{title}: " + note for note in notes if note.kind is NoteKind.IMPROPER_SOLUTION]
+    return [f"{title}: " + note for note in _of_kind(fit.summary(), NoteKind.IMPROPER_SOLUTION)]
+
+
+def _of_kind(summary: Summary, kind: NoteKind) -> list[Note]:
+    return [note for note in map(Note.of, summary.notes) if note.kind is kind]
 
 
 def _of_means(
@@ -129,17 +158,30 @@ def _of_model(
         measures.pop("srmr", None)
     frame = fit.to_frame().reindex(columns=COLUMNS)
     notes = [*(f"{FIML}: " + note for note in fit.summary().notes), *notes]
-    return Analysis(frame, fit.nobs, _kinds(request, fit.model), measures, notes, auxiliary)
+    regressions: dict[str, list[str]] = {}
+    for row in fit.model.table.rows:
+        if row.op == "~":
+            regressions.setdefault(row.lhs, []).append(row.rhs)
+    kinds = _kinds(request, fit.model)
+    return Analysis(frame, fit.nobs, kinds, measures, notes, auxiliary, regressions=regressions)
 
 
 def _kinds(request: ReportRequest, model: Model) -> dict[str, tuple[str, str]]:
-    """The free and defined parameters, less those of auxiliary variables."""
+    """The free and defined parameters that were asked for.
+
+    The auxiliary variables' and the predictors' own moments are free only for FIML's sake.
+    """
     table, grouping, kinds = model.table, model.grouping, {}
     headings = {"~1": MEANS} if request.is_for_means else _HEADINGS
-    for row in table.rows:
-        if row.op in headings and row.free >= 0 and not set(row.ends) & set(table.roles.auxiliary):
-            heading = "Variances" if row.lhs == row.rhs else headings[row.op]
-            kinds[row.name] = heading, str(grouping.labels[row.group]) if grouping else ""
+    unasked = set() if request.is_for_means else {*table.roles.auxiliary}
+    for block in table.blocks:
+        where = f" where {request.group} is {grouping.labels[block.group]}" if grouping else ""
+        if len(table.groups[block.group]) > 1:
+            where = (" between clusters" if block.level else " within clusters") + where
+        for row in table.rows[block.rows]:
+            apart = unasked if row.op in ("~", "=~") else {*unasked, *block.roles.exogenous}
+            if row.op in headings and row.free >= 0 and apart.isdisjoint(row.ends):
+                kinds[row.name] = "Variances" if row.lhs == row.rhs else headings[row.op], where
     return kinds | {each.name: ("Defined", "") for each in table.definitions}
 
 

@@ -4,20 +4,30 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from mlmissing.api.advice import advising
+from mlmissing.api.fit import FIRST_M, fit, fit_complete_rows
 from mlmissing.api.impute import impute
-from mlmissing.data.dataset import Dataset
+from mlmissing.api.inputs import Request, prepare
+from mlmissing.data.dataset import Data
 from mlmissing.data.description import Description
-from mlmissing.data.table import check_table
+from mlmissing.data.design import DesignError, DesignNames
 from mlmissing.errors import MlmissingError, OptionError, listing
-from mlmissing.html_report import estimates, variables
-from mlmissing.html_report.estimates import FIML, IMPUTATION, LISTWISE, METHODS, Analysis
-from mlmissing.html_report.request import MODEL_OPTIONS, ReportRequest
+from mlmissing.html_report import estimates, selection, variables
+from mlmissing.html_report.estimates import (
+    COEFFICIENTS,
+    COMPLETE_CASES,
+    FIML,
+    IMPUTATION,
+    LISTWISE,
+    METHODS,
+    Analysis,
+)
+from mlmissing.html_report.request import MODEL_OPTIONS, REGRESSION_OPTIONS, ReportRequest
 from mlmissing.imputation.result import Imputations
 from mlmissing.notes import Note, NoteKind
 from mlmissing.options import options_of
@@ -58,6 +68,7 @@ class Findings:
     """The tests of MCAR, by the names that a paper would give them."""
     tested_rows: int = 0
     test_notes: list[str] = field(default_factory=list)
+    selection: "selection.Selection | None" = None
     imputations: Imputations | None = None
     analyses: dict[str, Analysis] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
@@ -73,13 +84,23 @@ class Findings:
         return int(self.imputations.treatments["filled"].sum()) if self.imputations else 0
 
     @property
+    def deletion(self) -> str:
+        """The name of the method that deletes incomplete rows."""
+        return COMPLETE_CASES if self.request.formula else LISTWISE
+
+    @property
+    def ratio(self) -> str | None:
+        """What the estimates are shown as, if not as they stand."""
+        return self.request.family.ratio if self.request.family else None
+
+    @property
     def reference(self) -> str | None:
         """The method against which the others are measured."""
         return next((method for method in (FIML, IMPUTATION) if method in self.analyses), None)
 
     @property
     def kinds(self) -> dict[str, tuple[str, str]]:
-        """The parameters to show, each with its heading and its group."""
+        """The parameters to show, each with its heading and where it holds."""
         kinds = {name: kind for own in self.analyses.values() for name, kind in own.kinds.items()}
         if not kinds and self.analyses:  # A pooled model alone does not say what each one is.
             table = self.analyses[IMPUTATION].table
@@ -90,7 +111,7 @@ class Findings:
     def focus(self) -> list[str]:
         """The parameters that a model is usually fitted for."""
         kinds = self.kinds
-        wanted = ("Regressions", "Loadings", "Defined")
+        wanted = ("Regressions", "Loadings", "Defined", self.ratio or COEFFICIENTS)
         growth = ("Intercepts",) if self.request.options.get("growth") else ()
         for headings in (wanted + growth, ("Covariances",)):
             if names := [name for name, (heading, _) in kinds.items() if heading in headings]:
@@ -109,34 +130,59 @@ class Findings:
 
         A wrong option is the user's slip and not a fault in the data, so it stops the report.
         """
-        request, known = self.request, [*MODEL_OPTIONS, *options]
+        request, known = self.request, [*MODEL_OPTIONS, *REGRESSION_OPTIONS, *options]
         try:
             with advising(known, request.imputer, (), request.chosen, request.exclude):
                 yield
-        except OptionError:
-            raise
         except MlmissingError as error:
+            if isinstance(error, OptionError) and not isinstance(error, DesignError):
+                raise
             self.problems[part] = error.message.advising_only(known)
 
 
 def investigate(request: ReportRequest) -> Findings:
     """The parts that can still meet a wrong option run first, so that little work is lost."""
-    found, analyses = Findings(request, Description.of(request.table.frame)), {}
-    with found.attempt(LISTWISE):
-        analyses[LISTWISE] = estimates.by_deletion(request)
+    found = Findings(request, Description.of(request.table.frame))
     accepted = [*options_of(impute), *request.imputer.options]
-    with found.attempt(IMPUTATION, accepted):
-        found.imputations = _impute(request, accepted)
-        analyses[IMPUTATION] = estimates.by_imputation(request, found.imputations)
-    with found.attempt(FIML):
-        analyses[FIML] = estimates.by_likelihood(request)
-    found.analyses = {name: analyses[name] for name in METHODS if name in analyses}
+    (_fit_formula if request.formula else _fit_model)(found, accepted)
+    found.analyses = {name: found.analyses[name] for name in METHODS if name in found.analyses}
     if not found.is_complete:
+        found.selection = selection.compare_rows(request)
         _test(found)
     return found
 
 
-def _impute(request: ReportRequest, accepted: Collection[str]) -> Imputations:
+def _fit_model(found: Findings, accepted: Collection[str]) -> None:
+    request, analyses = found.request, found.analyses
+    with found.attempt(LISTWISE):
+        analyses[LISTWISE] = estimates.by_deletion(request)
+    with found.attempt(IMPUTATION, accepted):
+        options = _for_imputing(request, accepted) | {"m": request.m or FIRST_M}
+        found.imputations = impute(request.rows, **options)
+        analyses[IMPUTATION] = estimates.by_imputation(request, found.imputations)
+    with found.attempt(FIML):
+        analyses[FIML] = estimates.by_likelihood(request)
+
+
+def _fit_formula(found: Findings, accepted: Collection[str]) -> None:
+    request, analyses = found.request, found.analyses
+    formula, family, link = (request.options.get(name) for name in REGRESSION_OPTIONS)
+    se, design = request.options.get("se", "information"), request.design_options
+    if request.formula and request.formula.random:  # Its own group needs no sandwich as well.
+        design["cluster"] = request.options.get("cluster")
+    with found.attempt(COMPLETE_CASES):
+        deleted = fit_complete_rows(request.rows, str(formula), family, link, se, design)
+        analyses[COMPLETE_CASES] = estimates.of_regression(request, COMPLETE_CASES, deleted)
+    if request.rows[request.variables].isna().any(axis=None):
+        with found.attempt(IMPUTATION, accepted):
+            pooled = fit(
+                request.rows, se=se, m=request.m, **_for_imputing(request, accepted) | design
+            )
+            found.imputations = cast(Imputations, pooled.imputations)
+            analyses[IMPUTATION] = estimates.of_regression(request, IMPUTATION, pooled)
+
+
+def _for_imputing(request: ReportRequest, accepted: Collection[str]) -> dict[str, Any]:
     """An imputation that contains the model: its columns, its groups and its categories' levels."""
     used = [*request.variables, *request.others, request.group]
     options: dict[str, Any] = {"columns": [name for name in request.columns if name in used]}
@@ -144,9 +190,10 @@ def _impute(request: ReportRequest, accepted: Collection[str]) -> Imputations:
         options["by"] = [request.group]
     options |= {name: value for name, value in request.options.items() if name in accepted}
     ordered = [name for name in request.variables if request.columns[name].ordered]
-    if ordered and request.has_model and isinstance(treat := options.get("treat") or {}, Mapping):
+    treat = options.get("treat") or {}
+    if ordered and request.has_model and not request.formula and isinstance(treat, Mapping):
         options["treat"] = dict.fromkeys(ordered, "nominal") | dict(treat)
-    return impute(request.rows, request.imputer.name, m=request.m, seed=request.seed, **options)
+    return options | request.design_options | {"method": request.imputer.name, "seed": request.seed}
 
 
 def _test(found: Findings) -> None:
@@ -158,16 +205,16 @@ def _test(found: Findings) -> None:
         choice = variables.for_tests(request, pairwise)
         columns[pairwise] = choice.kept or list(request.columns)
         notes += choice.notes(subject) if choice.kept else []
-    frame = request.table.frame
+    frame, design = request.frame, DesignNames(**request.design_options)
     if len(frame) > (most := max(FEWEST_TESTED_ROWS, MOST_TESTED_CELLS // len(columns[True]))):
         notes.append(f"Testing uses a random {most:,} of the {len(frame):,} rows.")
         frame = frame.sample(most, random_state=np.random.default_rng(request.seed))
     found.tested_rows = len(frame)
 
     @cache  # Tests that are given the same dataset can share their permutations.
-    def dataset(pairwise: bool) -> Dataset:
+    def dataset(pairwise: bool) -> Data:
         varying = [name for name in columns[pairwise] if frame[name].nunique() > 1]
-        return Dataset.from_table(check_table(frame, varying))
+        return prepare(test, frame, Request(design=design), varying, None, None)[0]
 
     for test in map(get_mcar_test, request.tests):
         name = test.citation or f"the {test.name} test"

@@ -6,14 +6,22 @@ from importlib.metadata import version
 from typing import Any
 
 from mlmissing.errors import counted
-from mlmissing.html_report.estimates import FIML, IMPUTATION, LISTWISE
+from mlmissing.html_report.estimates import FIML, IMPUTATION
 from mlmissing.html_report.findings import Findings
-from mlmissing.html_report.prose import percent
+from mlmissing.html_report.prose import binary_outcomes, design, joined, percent
 from mlmissing.html_report.tables import number, tested
 from mlmissing.methods import Method
 from mlmissing.registry import get_estimator
 
 LIBRARIES = ("numpy", "scipy", "pandas", "numba")
+_REGRESSIONS = {
+    ("binomial", "logit"): "logistic regression",
+    ("binomial", "probit"): "probit regression",
+    ("poisson", "log"): "Poisson regression",
+    ("ordinal", "logit"): "proportional-odds regression",
+    ("cox", "log"): "Cox regression with Efron's method for ties",
+    ("mixed", "identity"): "linear mixed model fitted by REML",
+}
 _ERRORS = {
     "information": "standard errors from the observed information",
     "robust": "robust (sandwich) standard errors",
@@ -31,15 +39,44 @@ def paragraph(found: Findings) -> str:
         f"{description.n_complete:,} of the rows ({percent(description.n_complete / n)}) were "
         "complete.",
         _tests(found),
+        regression(found),
+        *(
+            f"As {name} is binary, its regression is a linear probability model."
+            for name in binary_outcomes(found)
+        ),
         _fiml(found),
-        _imputation(found),
+        *_imputation(found),
     ]
-    if FIML in found.analyses or IMPUTATION in found.analyses:
-        sentences.append("These estimates assume that values are missing at random.")
-    if deleted := found.analyses.get(LISTWISE):
-        sentences.append(f"Listwise deletion (n = {deleted.n_rows:,}) was run for comparison.")
+    if found.analyses and (allowed := design(found)):
+        sentences.append(f"Estimates and standard errors allowed for {allowed}.")
+    deleted = found.analyses.get(found.deletion)
+    if deleted and deleted.n_rows == n:
+        sentences.append("No row lacked a value that the estimates needed.")
+    elif FIML in found.analyses or IMPUTATION in found.analyses:
+        apart = ", apart from the censored ones" * bool(found.request.options.get("censored"))
+        sentences.append(f"These estimates assume that values are missing at random{apart}.")
+        if deleted:
+            subject = "A complete-case analysis" if found.request.formula else "Listwise deletion"
+            sentences.append(f"{subject} (n = {deleted.n_rows:,}) was run for comparison.")
+    elif deleted:
+        sentences.append(f"Only the {deleted.n_rows:,} complete rows were analysed.")
     sentences.append(f"Analyses used mlmissing {version('mlmissing')} with seed {seed}.")
     return " ".join(filter(None, sentences))
+
+
+def regression(found: Findings) -> str:
+    """A formula's kind of model, and what it counts as the event."""
+    request = found.request
+    if not (request.formula and request.family and found.analyses):
+        return ""
+    family, facts = request.family, list(found.analyses.values())[-1].facts
+    name = _REGRESSIONS.get((family.name, family.link), family.title)
+    if name == family.title and not family.is_ols and family.name != "multinomial":
+        name += f" ({family.name.replace('_', ' ')} family, {family.link} link)"
+    event = f", in which the event was {facts['Event']}" if "Event" in facts else ""
+    errors = "" if _errors(found) == "information" else f", with {_ERRORS['robust']}"
+    article = "an" if name[0] in "aeiou" else "a"
+    return f"The analysis was {article} {name}, {request.formula.text}{event}{errors}."
 
 
 def settings(found: Findings, given: Mapping[str, Any]) -> dict[str, str]:
@@ -88,29 +125,57 @@ def _fiml(found: Findings) -> str:
     subject = "Means were" if request.is_for_means else "The model was"
     groups = "" if request.group is None else f" in the groups of {request.group}"
     auxiliary = f", and with auxiliary variables ({names}) as saturated correlates (Graham, 2003)"
-    errors = _ERRORS[request.options.get("se", "information")]
+    errors = _ERRORS[_errors(found)]
     return (
         f"{subject} estimated{groups} by {_cited(get_estimator(request.estimator))} (n = "
         f"{analysis.n_rows:,}), with {errors}{auxiliary if names else ''}."
     )
 
 
-def _imputation(found: Findings) -> str:
+def _imputation(found: Findings) -> list[str]:
     imputations, request = found.imputations, found.request
     if imputations is None or IMPUTATION not in found.analyses or not found.n_filled:
-        return ""
-    groups = "" if request.group is None else f" within each group of {request.group}"
-    treatments = imputations.treatments.drop(imputations.unmodelled)
-    n_variables = len(treatments) - (request.group is not None)
+        return []
+    assert imputations.origin is not None
+    plan, treatments = imputations.origin.plan, imputations.treatments
+    groups = f" within each group of {joined(plan.by)}" * bool(plan.by)
+    names = [t.column.name for t in plan.treatments if t.column.name not in plan.by]
+    own = [name for name in request.imputer.options if name in request.options]
     text = (
         f"Missing values were {'also ' * (FIML in found.analyses)}imputed {imputations.m:,} "
-        f"times{groups} from {counted(n_variables, 'variable')}, by {_cited(request.imputer)}"
+        f"times{groups} from {counted(len(names), 'variable')}, by {_cited(request.imputer)}"
+        + f" (except as set by {joined(own)})"
+        * bool(own)
     )
     if (treatments["treatment"][treatments["filled"] > 0] != "continuous").any():
         text += ", with categorical and bounded variables kept to their possible values"
-    is_robust = request.has_model and request.options.get("se", "information") != "information"
-    robust = ", from robust standard errors" * is_robust
-    return f"{text}, and the estimates were pooled by Rubin's (1987) rules{robust}."
+    contents = {
+        "random intercepts for {}": [plan.design.cluster] * plan.design.is_two_level,
+        "{} among its predictors": list(plan.design.predictors),
+        "{} calculated from other variables": [each.name for each in plan.rules.derived],
+        "{} treated as censored": list(plan.rules.ranges.censored),
+        "{} left unfilled where not asked": [each.question for each in plan.rules.skips],
+    }
+    had = [
+        words.format(joined(some)) for words, some in contents.items() if some and some != [None]
+    ]
+    is_compatible = any(model.encoder.terms for model in plan.groups.values())
+    is_robust = request.has_model and not request.formula and _errors(found) != "information"
+    return [
+        f"{text}.",
+        f"The imputation had {'; '.join(had)}." * bool(had),
+        "The draws were made compatible with the analysis model (Bartlett and others, 2015)."
+        * is_compatible,
+        "The estimates were pooled by Rubin's (1987) rules"
+        + ", from robust standard errors" * is_robust
+        + ".",
+    ]
+
+
+def _errors(found: Findings) -> str:
+    """Weights or clusters turn the usual errors into the sandwich."""
+    asked = str(found.request.options.get("se", "information"))
+    return "robust" if asked == "information" and design(found) else asked
 
 
 def _cited(method: Method) -> str:

@@ -45,6 +45,8 @@ def _estimates(found: Findings) -> dict[str, list[Picture]]:
     tables, focus, reference = found.tables, found.focus, found.reference
     if reference is None:
         return {}
+    if found.ratio:
+        return {"ratios": [_picture(forest.ratios(tables, focus, found.ratio), found.ratio)]}
     if len(focus) <= MOST_PANELS and not found.request.is_for_means:
         panels = [(forest.forest(tables, [name], ""), name) for name in focus]
         return {"forest": [_panel(figure, f"{name} by each method") for figure, name in panels]}

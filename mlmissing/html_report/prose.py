@@ -1,15 +1,16 @@
 """The findings in plain sentences."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
 from mlmissing.errors import counted, listing
-from mlmissing.html_report.estimates import FIML, IMPUTATION, LISTWISE
+from mlmissing.html_report.estimates import COMPLETE_CASES, FIML, IMPUTATION
 from mlmissing.html_report.findings import Findings, Tested
 from mlmissing.html_report.request import MODEL_OPTIONS
-from mlmissing.notes import Note, NoteKind, remedy
+from mlmissing.notes import Note, NoteKind, mention, remedy
 
 LEVEL = 0.05
 AGREEING = 0.5
@@ -23,6 +24,7 @@ def overview(found: Findings) -> dict[str, str]:
     sentences = {
         "What is missing": missing(found),
         "Is it random?": verdict(found),
+        "Who is left out": left_out(found),
         "Estimates": comparison(found),
         "Imputation": imputation(found),
     }
@@ -86,18 +88,97 @@ def verdict(found: Findings) -> str:
     )
 
 
+def left_out(found: Findings) -> str:
+    if (rows := found.selection) is None:
+        return ""
+    large = rows.differences[rows.differences > rows.chance].sort_values(ascending=False)
+    subject = f"The {rows.n_incomplete:,} incomplete rows"
+    if large.empty:
+        return f"{subject} differ from the complete ones by no more than chance would give."
+    most = ", ".join(f"{name} ({size:.2f})" for name, size in large.head(3).items())
+    return f"{subject} differ from the complete ones most in {most}, in standard deviations."
+
+
+def design(found: Findings) -> str:
+    """What the estimates allow for, as the end of a sentence; nothing for independent rows."""
+    design, formula = found.request.design, found.request.formula
+    weights, cluster, strata = design.names
+    parts = [f"the sampling weights ({weights})"] * (weights is not None)
+    is_mixed = formula and formula.random and formula.random.group == cluster
+    if design.clusters is not None and cluster is not None and not is_mixed:
+        parts.append(f"{counted(int(design.clusters.max()) + 1, 'cluster')} ({cluster})")
+    if design.strata is not None and strata is not None:
+        parts.append(f"{int(design.strata.max()) + 1:,} strata ({strata})")
+    return joined(parts)
+
+
+def joined(parts: Sequence[object]) -> str:
+    words = list(map(str, parts))
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def binary_outcomes(found: Findings) -> dict[str, str | None]:
+    """Those that are fitted by a straight line, each with its logistic formula if it has one."""
+    request, columns = found.request, {str(k): c for k, c in found.request.columns.items()}
+    formulas: dict[str, str | None] = {}
+    if request.formula and request.family and request.family.link == "identity":
+        factor = request.formula.outcome.factors[0]
+        if factor.is_column and request.family.name in ("gaussian", "mixed"):
+            formulas[str(factor.columns[0])] = (
+                None if request.formula.random else request.formula.text
+            )
+    for analysis in found.analyses.values():
+        for outcome, predictors in analysis.regressions.items():
+            names = list(dict.fromkeys(name.partition("[")[0] for name in (outcome, *predictors)))
+            written = [
+                name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`" for name in names
+            ]
+            is_observed = set(names) <= set(columns)
+            formulas[names[0]] = (
+                f"{written[0]} ~ {' + '.join(written[1:])}" if is_observed else None
+            )
+    return {
+        name: formula
+        for name, formula in formulas.items()
+        if name in columns and request.table.frame[columns[name].name].nunique() == 2
+    }
+
+
+def linear_probability(found: Findings) -> list[Note]:
+    notes = []
+    for name, formula in binary_outcomes(found).items():
+        advice = mention("{formula} with {family}", formula=formula or ..., family="binomial")
+        if found.request.formula:
+            advice = mention("{family}", family="binomial") + " and no random effects" * (
+                not formula
+            )
+        else:
+            advice += mention(" in place of {model}")
+        notes.append(
+            f"{name!r} has two values, so its regression is a linear probability model: each slope "
+            "is a change in probability. For logistic regression and odds ratios, use "
+            + advice
+            + "."
+        )
+    return notes
+
+
 def comparison(found: Findings) -> str:
     analyses, sentences = found.analyses, []
     if not analyses:
         return "No method could give estimates."
-    if LISTWISE in analyses:
-        kept, n = analyses[LISTWISE].n_rows, found.description.n_rows
+    if found.deletion in analyses:
+        kept, n = analyses[found.deletion].n_rows, found.description.n_rows
         if kept == n:
             return "No row lacks a value that is needed, so the choice of method hardly matters."
-        sentences.append(f"Listwise deletion keeps {kept:,} of {n:,} rows ({percent(kept / n)}).")
+        subject = _in_a_sentence(found.deletion).capitalize()
+        sentences.append(f"{subject} keeps {kept:,} of {n:,} rows ({percent(kept / n)}).")
     if len(analyses) == 1:
         sentences.append(f"Only one method gave estimates: {_in_a_sentence(*analyses)}.")
-    return " ".join(sentences + _distances(found))
+    sentences += _distances(found)
+    if outcomes := listing(binary_outcomes(found)):
+        sentences.append(f"The regression of {outcomes} is a linear probability model.")
+    return " ".join(sentences)
 
 
 def about_the_estimates(found: Findings) -> list[Note]:
@@ -105,13 +186,15 @@ def about_the_estimates(found: Findings) -> list[Note]:
     notes = [note for analysis in found.analyses.values() for note in analysis.notes]
     if n := len(request.table.frame) - len(request.rows):
         notes.insert(0, f"Left out: {counted(n, 'row')} with no value of {str(request.group)!r}.")
-    return [note.advising_only(MODEL_OPTIONS) for note in _not_yet_said(notes)]
+    of_design = request.design.notes
+    notes = [note for note in notes if not note.endswith(tuple(of_design))]
+    return [note.advising_only(MODEL_OPTIONS) for note in _not_yet_said([*of_design, *notes])]
 
 
 def about_the_imputations(found: Findings) -> list[Note]:
     notes = _not_yet_said(found.imputations.summary().notes if found.imputations else [])
     pooled = found.analyses.get(IMPUTATION)
-    if pooled and pooled.imputations_needed > found.request.m:
+    if pooled and pooled.imputations_needed > len(found.imputations or ()):
         advice = remedy("For a paper, use {m}.", m=math.ceil(pooled.imputations_needed / 10) * 10)
         notes.append("Standard errors may change by more than 5% with another seed." + advice)
     return notes
@@ -144,7 +227,7 @@ def _distances(found: Findings) -> list[str]:
         return ["It and multiple imputation agree with FIML to within half a standard error."]
     sentences, other = [], _in_a_sentence(reference)
     for method, own in distances.items():
-        subject = "It" if method == LISTWISE else method
+        subject = "It" if method == found.deletion else method
         if own.max() <= AGREEING:
             sentences.append(f"{subject} agrees with {other} to within half a standard error.")
         else:
@@ -163,4 +246,4 @@ def _in_errors(table: pd.DataFrame, reference: pd.DataFrame) -> "pd.Series[float
 
 
 def _in_a_sentence(method: str) -> str:
-    return method if method == FIML else method.lower()
+    return {FIML: FIML, COMPLETE_CASES: "the complete-case analysis"}.get(method, method.lower())

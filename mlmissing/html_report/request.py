@@ -1,7 +1,7 @@
 """What a report is asked for, checked before any work is done."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,17 +11,25 @@ import pandas as pd
 from mlmissing.api.estimate import estimate
 from mlmissing.api.inputs import Request, prepare, require_model
 from mlmissing.data.columns import Column, holes_of
+from mlmissing.data.design import DesignNames, SamplingDesign
+from mlmissing.data.design_columns import read_design
 from mlmissing.data.frames import Names, find_columns, select
 from mlmissing.data.table import Table, check_table
+from mlmissing.errors import ModelError, OptionError, listing
 from mlmissing.imputation.skips import screened_questions
+from mlmissing.imputation.terms import variables_of
 from mlmissing.methods import Imputer
-from mlmissing.notes import option
+from mlmissing.notes import mention, option
 from mlmissing.options import check_options, options_of
 from mlmissing.registry import get_estimator
+from mlmissing.regression.families import Family, chosen_family
+from mlmissing.regression.formula import Formula, read_formula
 from mlmissing.sem.syntax.parser import parse
 
 MODEL_OPTIONS = (*options_of(estimate), "se")
 """The keywords that a report passes to its estimators."""
+REGRESSION_OPTIONS = ("formula", "family", "link")
+_STRUCTURAL = ("model", "growth", "std_lv", "group", "group_order", "equal", "partial")
 MOST_NAMED_LEVELS, FEWEST_AT_NAMED_LEVEL = 12, 3
 
 
@@ -43,10 +51,14 @@ class ReportRequest:
     group: Hashable
     exclude: Names
     imputer: Imputer
-    m: int
+    m: int | None
     seed: int
     options: Mapping[str, Any]
     """The user's other keywords, for the model and for the imputation."""
+    formula: Formula | None
+    family: Family | None
+    design: SamplingDesign
+    """It is read once, so that every part of the report has the same."""
     estimator: str = "fiml"
     baseline: str = "listwise"
     tests: tuple[str, ...] = ("little", "hartley-hocking", "indicators")
@@ -58,29 +70,38 @@ class ReportRequest:
         columns: Names,
         exclude: Names,
         imputer: Imputer,
-        m: int,
+        m: int | None,
         seed: int,
         options: Mapping[str, Any],
     ) -> "ReportRequest":
-        needed = _checked_model(cls.estimator, frame, columns, exclude, options)
+        formula = _checked_formula(frame, columns, exclude, options)
+        family = formula and chosen_family(options.get("family"), options.get("link"), formula)
+        weights, cluster, strata = map(options.get, ("weights", "cluster", "strata"))
+        if formula is None:
+            needed = _checked_model(cls.estimator, frame, columns, exclude, options)
+        else:
+            needed = variables_of(formula)
+            cluster = formula.random.group if formula.random and cluster is None else cluster
         auxiliary = options.get("auxiliary")
         groups = find_columns(frame, options.get("group"), option("group"))
-        chosen = select(frame, columns, exclude)
-        chosen = frame[list(dict.fromkeys([*chosen, *groups]))]
+        named = needed or find_columns(frame, columns, option("columns"))
+        design = read_design(frame, weights, cluster, strata, variables=[*named, *groups])
+        apart = [*design.names.columns, *(formula.groups if formula else ())]
+        chosen = frame[list(dict.fromkeys([*select(frame, columns, exclude), *groups, *apart]))]
         given = None if auxiliary is None else find_columns(chosen, auxiliary, option("auxiliary"))
-        variables = [name for name in needed if name not in (given or ())]
-        whole = check_table(chosen, wanted=[*needed, *groups])
+        variables = list(dict.fromkeys(name for name in needed if name not in (given or ())))
+        apart = [name for name in apart if name not in [*needed, *groups]]
+        whole = check_table(chosen, exclude=apart or None, wanted=[*needed, *groups])
         names = [column.name for column in whole.columns]
         table = check_table(_with_levels_masked(whole, [*variables, *groups]), names)
         asked = screened_questions(table)
         variables = variables or [name for name in names if name not in [*asked, *groups]]
-        group = next(iter(groups), None)
-        roles = whole.unmodelled, asked, variables, given, group, exclude
-        return cls(chosen, table, *roles, imputer, m, seed, options)
+        roles = whole.unmodelled, asked, variables, given, next(iter(groups), None), exclude
+        return cls(chosen, table, *roles, imputer, m, seed, options, formula, family, design)
 
     @property
     def is_for_means(self) -> bool:
-        return self.options.get("model") is None
+        return self.options.get("model") is None and self.formula is None
 
     @property
     def has_model(self) -> bool:
@@ -91,7 +112,14 @@ class ReportRequest:
     def model_options(self) -> dict[str, Any]:
         """The keywords for `estimate`, less the auxiliary variables, which each method chooses."""
         names = [name for name in MODEL_OPTIONS if name != "auxiliary"]
-        return {name: self.options[name] for name in names if name in self.options}
+        given = {name: self.options[name] for name in names if name in self.options}
+        return given | self.design_options
+
+    @property
+    def design_options(self) -> dict[str, Any]:
+        """The keywords that give any call the report's design, and leave it nothing to guess."""
+        names = self.design.names
+        return names._asdict() | {"cluster": False if names.cluster is None else names.cluster}
 
     @cached_property
     def columns(self) -> dict[Hashable, Column]:
@@ -105,10 +133,37 @@ class ReportRequest:
         return [name for name in self.columns if name not in [*self.variables, self.group]]
 
     @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The analysed columns and the design's, with numbers for any cluster's name."""
+        frame = self.table.frame.copy(deep=False)
+        for name in (*self.design.names.columns, *(self.formula.groups if self.formula else ())):
+            if name not in frame:
+                cells = self.chosen[name]
+                is_label = name != self.design.names.weights
+                frame[name] = pd.factorize(cells)[0] if is_label else cells.to_numpy()
+        return frame
+
+    @cached_property
     def rows(self) -> pd.DataFrame:
         """The rows to estimate from: with groups, those that have one."""
-        frame = self.table.frame
-        return frame if self.group is None else frame[~holes_of(frame[self.group])]
+        return self.frame if self.group is None else self.frame[~holes_of(self.frame[self.group])]
+
+
+def _checked_formula(
+    frame: pd.DataFrame, columns: Names, exclude: Names, options: Mapping[str, Any]
+) -> Formula | None:
+    if options.get("formula") is None:
+        if options.get("family") is not None or options.get("link") is not None:
+            raise OptionError(mention("{family} and {link} describe a {formula}, so give one."))
+        return None
+    if clash := [name for name in _STRUCTURAL if options.get(name) not in (None, False, (), [])]:
+        raise OptionError(
+            option(clash[0]) + mention(" is for a structural model, and cannot go with {formula}.")
+        )
+    formula, kept = read_formula(options["formula"], frame.columns), select(frame, columns, exclude)
+    if lost := [name for name in formula.columns if name not in [*kept, *formula.groups]]:
+        raise ModelError(option("formula") + f" uses {listing(lost)}, which is left out.")
+    return formula
 
 
 def _checked_model(
@@ -120,6 +175,7 @@ def _checked_model(
     require_model(model, auxiliary, options.get("growth", False), options.get("std_lv", False))
     syntax = None if model is None else parse(model)
     request = Request(syntax, auxiliary, options.get("group"), options.get("group_order"))
+    request = replace(request, design=DesignNames(*map(options.get, DesignNames._fields)))
     if syntax or request.group is not None:
         prepare(estimator, frame, request, columns, exclude, None)
     return request.variables(select(frame, columns, exclude)) or []

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from mlmissing.data.description import Description
-from mlmissing.html_report.estimates import IMPUTATION, MEANS
+from mlmissing.html_report.estimates import COEFFICIENTS, IMPUTATION, MEANS
 from mlmissing.html_report.findings import Findings
 from mlmissing.io.labels import VARIABLE_LABELS
 from mlmissing.results.tests import McarResult
 
 BLANK = "–"
 _ORDER = ("Regressions", "Loadings", "Defined", "Covariances", "Intercepts", "Variances")
+_DESIGN_ROLES = "Sampling weights", "Defines the clusters", "Defines the strata"
 _MEASURES = {"chisq": "Chi-square", "df": "df", "pvalue": "p"}
 _MEASURES |= {name: name.upper() for name in ("cfi", "tli", "rmsea", "srmr")}
 
@@ -77,6 +78,7 @@ def variables(found: Findings) -> list[Variable]:
     roles |= {request.group: "Defines the groups"}
     roles |= {name: f"Skipped, depending on {screen}" for name, screen in request.skips.items()}
     roles |= {name: f"Not analysed: {why}" for name, why in request.unmodelled.items()}
+    roles |= dict(zip(request.design.names, _DESIGN_ROLES, strict=True))
     ranked = sorted(counts.items(), key=lambda item: (item[0] in request.unmodelled, -item[1]))
     return [Variable(str(name), labels.get(name, ""), n, roles.get(name, "")) for name, n in ranked]
 
@@ -86,17 +88,19 @@ def estimates(found: Findings) -> list[Block]:
     records = [table.to_dict("index") for table in tables.values()]
     fmi = tables[IMPUTATION]["fmi"].to_dict() if IMPUTATION in tables else {}
     blocks: dict[tuple[str, str], Block] = {}
-    for name, (kind, group) in found.kinds.items():
+    for name, (kind, where) in found.kinds.items():
         own = [record[name] for record in records]
         unit = min((each["se"] for each in own if each["se"] > 0), default=math.nan)
-        is_tested = kind in _ORDER[:4]
+        is_tested = kind in (*_ORDER[:4], COEFFICIENTS)
         row = Row(
-            _spaced(name, kind, group),
-            [_cell(each, unit, is_tested) for each in own],
+            name if found.request.formula else _spaced(name, kind, where),
+            [
+                _ratio(each, unit) if kind == found.ratio else _cell(each, unit, is_tested)
+                for each in own
+            ],
             fmi.get(name, math.nan),
         )
-        title = f"{kind} where {found.request.group} is {group}" if group else kind
-        blocks.setdefault((kind, group), Block(title, [], name in focus)).rows.append(row)
+        blocks.setdefault((kind, where), Block(kind + where, [], name in focus)).rows.append(row)
     places = sorted(blocks, key=lambda key: _ORDER.index(key[0]) if key[0] in _ORDER else 0)
     return [blocks[key] for key in places]
 
@@ -127,9 +131,21 @@ def _cell(record: dict[Hashable, float], unit: float, is_tested: bool) -> Cell:
     return Cell(estimate, se, f"{lower} to {upper}", tested)
 
 
-def _spaced(name: str, kind: str, group: str) -> str:
+def _ratio(record: dict[Hashable, float], se: float) -> Cell:
+    """Two decimals, as journals have them, or more where the interval would not show."""
+    if math.isnan(ratio := record["ratio"]):
+        return Cell()
+    unit = min(0.1, ratio * min(4 * se, 1))
+    estimate, lower, upper = (
+        number(value, unit if 1e-4 < value < 1e4 else math.nan)
+        for value in (ratio, record["ratio_lower"], record["ratio_upper"])
+    )
+    return Cell(estimate, "", f"{lower} to {upper}", pvalue(record["pvalue"]))
+
+
+def _spaced(name: str, kind: str, where: str) -> str:
     """'y~x.g2' is 'y ~ x' under its group's heading, and a mean is its variable's name."""
-    name = re.sub(r"\.g\d+$", "", name) if group else name
+    name = re.sub(r"(\.g\d+)?(\.l2)?$", "", name) if where else name
     if kind in (MEANS, "Intercepts"):
         return name.removesuffix("~1")
     if kind == "Variances":

@@ -5,16 +5,19 @@ Each method's table has a row per parameter, with `estimate`, `se`, `lower` and 
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 from numpy.typing import ArrayLike
 
 from mlmissing.display.plots import style
 from mlmissing.display.plots.style import MOST_ROWS
 
 Tables = Mapping[str, pd.DataFrame]
+_ENDS = ["estimate", "lower", "upper"]
 
 
 def forest(tables: Tables, parameters: Sequence[str], measure: str) -> Figure:
@@ -36,20 +39,43 @@ def forest(tables: Tables, parameters: Sequence[str], measure: str) -> Figure:
 
 def relative(tables: Tables, parameters: Sequence[str], reference: str) -> Figure:
     """One axis for all: the distance from the `reference` method, in its standard errors."""
-    shown = list(parameters[:MOST_ROWS])
-    origin = tables[reference].reindex(shown)
+    origin = tables[reference]
     unit = origin["se"].where(origin["se"] > 0)
+    scaled = {
+        method: table[_ENDS].sub(origin["estimate"], axis=0).div(unit, axis=0)
+        for method, table in tables.items()
+    }
+    measure = f"Distance from {style.label(reference)}, in its standard errors"
+    return _on_one_axis(scaled, parameters, 0, measure)
+
+
+def ratios(tables: Tables, parameters: Sequence[str], measure: str) -> Figure:
+    """The exponentials of the estimates, on a logarithmic axis that is cut at 1,000."""
+    exponentials = {name: table[_ENDS].clip(-9, 9).apply(np.exp) for name, table in tables.items()}
+    figure = _on_one_axis(exponentials, parameters, 1, measure)
+    (axes,) = figure.axes
+    axes.set_xscale("log")
+    low, high = np.clip(axes.get_xlim(), 1e-3, 1e3)
+    if high > 4 * low:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 500 * low else (1,)))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(6))
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
+    axes.set_xlim(low, high)
+    return figure
+
+
+def _on_one_axis(tables: Tables, parameters: Sequence[str], null: float, measure: str) -> Figure:
+    shown = list(parameters[:MOST_ROWS])
     figure = style.Plot(6.4, 1.2 + len(shown) * (0.09 + 0.075 * len(tables)))
     axes = figure.subplots()
     for number, table in enumerate(tables.values()):
-        own = table.reindex(shown)[["estimate", "lower", "upper"]]
-        scaled = own.sub(origin["estimate"], axis=0).div(unit, axis=0)
-        _intervals(axes, scaled, style.places(len(shown), number, len(tables)), number)
+        places = style.places(len(shown), number, len(tables))
+        _intervals(axes, table.reindex(shown), places, number)
     style.striped_rows(axes, [*map(style.label, shown)])
-    axes.axvline(0, **style.GUIDE)
+    axes.axvline(null, **style.GUIDE)
     axes.tick_params(labelsize="small", top=True, labeltop=True)
     _legend(figure, tables)
-    measure = f"Distance from {style.label(reference)}, in its standard errors"
     style.caption(figure, measure, len(shown), len(parameters), "parameters")
     return figure
 
