@@ -132,6 +132,12 @@ class TestRelations:
         found = np.mean([icc(1.0 * (table["band"] == "c"), full["school"]) for table in tables])
         assert found == pytest.approx(icc(1.0 * (bands == "c"), full["school"]), abs=0.05)
 
+    def test_a_column_and_its_logarithm_do_not_hold_each_other_in_place(self):
+        data = schools()[["school", "x", "y"]]
+        data["y"] = data["y"].mask(np.arange(len(data)) % 4 == 0).abs() + 1
+        imputations = mm.impute(data.assign(log=np.log(data["y"])), m=2, thin=3, seed=1)
+        assert imputations.diagnostics["autocorrelation"].loc[1].max() < 0.5
+
     def test_censored_values_keep_their_clustering(self, two_level, full):
         data = full[["school", "x"]].assign(y=full["y"].mask(full["y"] < 0))
         tables = two_level(data, censored={"y": (None, 0)})

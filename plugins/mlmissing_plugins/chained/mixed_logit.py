@@ -111,7 +111,6 @@ class MixedLogitEquation(LogitEquation):
         fit = model.penalties[s], self.slopes[s], self.factors[s]
         normals = rng.standard_normal(len(design) + 1)
         slopes = draw_slopes(design, self.weights, first, middle, stop, *fit, normals)
-        self.slopes[s, -1] = abs(self.slopes[s, -1])  # The next z goes with a positive τ.
 
         # A school with many pupils at one level has few at others, so the splits' z are related.
         others = self.z[[t for t in range(min(len(self.z), MOST_RELATED)) if t != s]]
@@ -134,6 +133,7 @@ class MixedLogitEquation(LogitEquation):
         )
         total = math.sqrt(sd**2 + np.mean((drawn[k:] @ others) ** 2))
         z[:], self.unshared[s] = (intercepts - drawn[:k] @ between[:k]) / total, sd / total
+        self.slopes[s, :k], self.slopes[s, -1] = drawn[:k], total  # The next fit starts here.
         return slopes[k:-1], intercepts
 
 

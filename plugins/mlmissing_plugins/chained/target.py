@@ -7,6 +7,8 @@ import numpy as np
 
 from mlmissing.plugin import Floats, Identity, ImputationData, Ints, Treatment
 
+HELD = 0.15
+
 
 class Target(NamedTuple):
     """A column whose holes the chains draw."""
@@ -51,20 +53,22 @@ def targets_of(
 
     # Columns that are missing wherever this one is, and are drawn right after it, say nothing
     # about its holes. Leaving them out makes a block, or monotone dropout, mix in one sweep.
-    # That fails for a column that varies within clusters, whose other rows do say something.
-    following: list[int] = []
+    blocks: list[list[int]] = []
     for c in reversed(order):
-        if following and not (
-            np.isin(holes[c], holes[following[0]], assume_unique=True).all()
-            and not data.censored(following[0]).any()
+        if blocks and (
+            np.isin(holes[c], holes[blocks[-1][0]], assume_unique=True).all()
+            and not data.censored(blocks[-1][0]).any()
             and not data.censored(c).any()
             and c not in chosen
-            and (data.clusters is None or (data.is_own(c) and data.is_own(following[0])))
-            and c not in barred[following[0]]
+            and c not in barred[blocks[-1][0]]
         ):
-            following = []
-        barred[c] |= set(following)
-        following = [c, *following]
+            blocks[-1].insert(0, c)
+        else:
+            blocks.append([c])
+    for block in blocks:
+        if not data.clusters or _is_worth_ordering(data, block):
+            for k, c in enumerate(block):
+                barred[c] |= set(block[k + 1 :])
 
     targets = []
     for c in order:
@@ -98,6 +102,27 @@ def targets_of(
             )
         )
     return targets
+
+
+def _is_worth_ordering(data: ImputationData, block: list[int]) -> bool:
+    """In clusters, the later columns' other rows do say a little about a hole in a row.
+
+    That is given up only where the columns all but determine each other, as a price and its
+    logarithm do, and so would never mix.
+    """
+    if all(map(data.is_own, block[:-1])):
+        return True
+    of = np.array(data.coding.column_of)
+    values = data.values[: data.n_fitted, np.isin(of, block)]
+    values, of = values[~np.isnan(values).any(axis=1)][:2000], of[np.isin(of, block)]
+    if len(values) < 2 * len(of) + 2:
+        return True
+    ranks = np.array([np.sort(cells).searchsorted(cells) for cells in values.T])
+    cov = np.cov(ranks) + 1e-3 * np.eye(len(of))
+    precision = np.linalg.inv(cov)
+    # A column's variance given the other columns, as a share of its whole variance.
+    pairs = [np.ix_(of == c, of == c) for c in block]
+    return any(np.trace(np.linalg.inv(precision[k])) < HELD * np.trace(cov[k]) for k in pairs)
 
 
 def _deciding(data: ImputationData, c: int, rows: Ints) -> Ints:

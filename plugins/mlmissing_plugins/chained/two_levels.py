@@ -13,10 +13,13 @@ from mlmissing_plugins.chained.means import Members
 from mlmissing_plugins.chained.mixed_linear import MixedLinearModel
 from mlmissing_plugins.chained.mixed_logit import PRIOR_SD, MixedLogitModel
 from mlmissing_plugins.chained.selection import MOST_WEAK, Pilot
+from mlmissing_plugins.chained.stepwise import select
 from mlmissing_plugins.chained.target import Target
 from mlmissing_plugins.chained.terms import Role
 
 FEW_HOLES, REFIT_EVERY = 0.02, 3
+FEWEST_MEANS, MOST_MEANS = 5, 20
+"""Only the strongest means enter, if they are more than this or than half of the clusters."""
 LOGIT_PENALTY = 0.25
 EFFECTS_SEED = 5_204_918_377
 
@@ -105,7 +108,7 @@ class Nesting:
         within, kept = list(compress(chosen, is_within)), penalties[:, is_within]
         own = [t for t in chosen[1:] if t not in within]
         strong = [t for t in own if terms.all[t].role != Role.USUAL]
-        strong += [terms.means[t] for t in within if t in terms.means]
+        contextual = [terms.means[t] for t in within if t in terms.means]
         columns = [terms.all[t].column for t in own if terms.all[t].role == Role.MAIN]
         weak = pilot.with_role(columns, Role.USUAL)[:MOST_WEAK]
 
@@ -121,6 +124,16 @@ class Nesting:
         variance = np.sum((residuals - means[:, of_row]) ** 2) / max(len(of_row) - len(counts), 1)
         means -= means.mean(axis=1, keepdims=True)
 
+        if len(contextual) > (most := min(MOST_MEANS, max(len(counts) // 2, FEWEST_MEANS))):
+            both = np.vstack([pilot.design(contextual, self.rows[first]), means])
+            places, bars = (
+                np.split(np.arange(len(both)), [len(contextual)]),
+                np.zeros(len(contextual)),
+            )
+            contextual = [
+                contextual[k] for k in select(both @ both.T, *places, bars, len(counts), most)
+            ]
+        strong += contextual
         design = pilot.design(strong + weak, self.rows[first])
         is_crowded = len(counts) < priors.CROWDED * (len(strong) + 1)
         between = priors.penalties(design, means, len(strong), is_crowded)
