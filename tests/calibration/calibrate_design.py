@@ -67,15 +67,12 @@ def whole_schools(rng):
     )
 
 
-def rejections(draw, rng):
+def rejects(test, draw, rng):
     table = draw(rng)
-    weights = "w" if "w" in table else None
-    found = [
-        mm.mcar_test(table, test, cluster="school", weights=weights, permutations=59)
-        for test in TESTS
-    ]
-    ignoring = mm.mcar_test(table[list("abcd")])
-    return [*(test.pvalue <= 0.05 for test in found), ignoring.pvalue_chi2 <= 0.05]
+    if test == "no design":
+        return mm.mcar_test(table[list("abcd")]).pvalue_chi2 <= 0.05
+    design = {"cluster": "school", "weights": "w" if "w" in table else None}
+    return mm.mcar_test(table, test, permutations=39, seed=rng, **design).pvalue <= 0.05
 
 
 def coverage(share, methods=("unweighted", "em", "chained", "norm")):
@@ -94,8 +91,8 @@ def coverage(share, methods=("unweighted", "em", "chained", "norm")):
 
 
 def sizes(share):
-    samples = SAMPLES * share / 2
-    print(f"Rejections at 5%, of {samples:,.0f} samples")
+    samples = SAMPLES * share
+    print(f"Rejections at 5%, of {samples:,.0f} samples, and four times as many for indicators")
     print(" " * 28 + "".join(f"{name:>17}" for name in (*TESTS, "no design")))
     for label, draw in {
         "50 x 12": partial(clustered, 50, 12),
@@ -106,9 +103,13 @@ def sizes(share):
         "50 x 12, not MCAR (power)": partial(clustered, 50, 12, slope=0.5),
     }.items():
         is_power = label.endswith("(power)")
-        rates = np.mean(
-            replicate(partial(rejections, draw), samples / (1 + 4 * is_power), label), axis=0
-        )
+        n = samples / (1 + 4 * is_power)
+        rates = [
+            np.mean(
+                replicate(partial(rejects, test, draw), n * (1 + 3 * (test == "indicators")), label)
+            )
+            for test in (*TESTS, "no design")
+        ]
         print(f"{label:28}" + "".join(f"{rate:17.1%}" for rate in rates), flush=True)
         least, most = (LEAST_POWER, 1) if is_power else SIZE
         for name, rate in zip(TESTS, rates, strict=False):
