@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mlmissing.arrays import Floats, Ints
-from mlmissing.imputation.samplers import Donors, Sampler, calibrate
+from mlmissing.imputation.samplers import Donors, NormalErrors, Sampler, calibrate, within_limits
 from mlmissing.imputation.steps.compatible.outcome import OutcomeModel
 from mlmissing.imputation.steps.conditional import conditional
 
@@ -88,7 +88,11 @@ class Covariates:
         rows, limits = self.columns.holes[c], self.columns.limits(c)
         limits = limits if limits.shape[1] == 1 else np.tile(limits, count)
         wanted = np.tile(index[rows], (count, 1))
-        if sd:
+        if isinstance(sampler, NormalErrors):  # Few pass a limit, and truncating is slow.
+            mean, treatment = wanted[:, 0], sampler.treatment
+            drawn = mean + sd * rng.standard_normal(len(mean))
+            return within_limits(treatment, drawn, mean, sd, limits, rng).reshape(count, -1)
+        if isinstance(sampler, Donors):
             wanted += JITTER * sd * rng.standard_normal(wanted.shape)
         return sampler.draw(wanted, limits, rng).reshape(count, -1)
 
@@ -129,7 +133,7 @@ class Covariates:
     def _model(
         self, c: int, predictors: Floats, rows: Ints, rng: np.random.Generator
     ) -> tuple[Floats, Sampler, float]:
-        """A column's index in every row, what draws from that, and for donors the residual SD."""
+        """A column's index in every row, what draws its values from that, and the residual SD."""
         columns, treatment = self.columns, self.columns.data.treatments[c]
         is_curved = c in self._curves and not treatment.textbook
         target = self._scores([c]) if is_curved else None
@@ -139,7 +143,9 @@ class Covariates:
         is_free = treatment.points is None and not treatment.textbook
         if is_curved or (is_free and _jarque_bera(values - index[rows, 0]) > NOT_NORMAL):
             return index, Donors(treatment, index[rows, 0], values, wanted[:, 0]), sd
-        return index, calibrate(treatment, index[rows], values, wanted, rng), 0.0
+        if treatment.points is None and not treatment.is_redrawn:
+            return index, NormalErrors(treatment, sd), sd
+        return index, calibrate(treatment, index[rows], values, wanted, rng), sd
 
     def _outcome_features(self) -> Floats:
         values = np.hstack([self._features(self.columns.outcome), self.outcome.features()])

@@ -38,7 +38,7 @@ class OutcomeModel:
         """Candidates × rows. For a cluster's own column, it is that of each row's whole cluster."""
         model, design, model_of = self._model, self.design, self.columns.model_of(rows, moved)
         assert model is not None
-        x, slopes = design.x[rows], np.pad(model.slopes, [(self._first, 0), (0, 0)])
+        x, slopes = design.x[rows], np.vstack([0 * model.slopes[: self._first], model.slopes])
         effects = np.zeros_like(x)
         if self.clusters and not is_own:
             effects[:, design.random] = model.effects[self.clusters.of_row[rows]]
@@ -46,7 +46,7 @@ class OutcomeModel:
         with np.errstate(all="ignore"):
             for block in design.using(moved):
                 change = block.variables(model_of) - x[:, block.places]
-                index = index + np.tensordot(change, slopes[block.places], 1)
+                index = index + np.einsum("...k,ke->...e", change, slopes[block.places])
                 if self.clusters:
                     index += (change * effects[:, block.places]).sum(axis=-1, keepdims=True)
             loglik = model.loglik(index, self.response.take(rows)) * self._counts[rows]
