@@ -36,7 +36,7 @@ class ImputationData(Dataset):
     rules : Rules
         The skipped questions and derived columns.
     terms : FormulaTerms or None
-        The analysis to come, unless it is a linear regression on the columns as they stand.
+        The analysis to come, unless the method's own draws already agree with it.
     clusters : Clusters or None
         The rows' clusters, if they have any and the imputer declares that it models them.
     """

@@ -34,9 +34,10 @@ class FormulaTerms:
     def of(
         cls, formula: Formula, family: Family, treatments: Sequence[Treatment]
     ) -> "FormulaTerms | None":
-        """None for a linear regression on the columns themselves, which every method holds.
+        """None for a linear or logistic regression on the columns as they stand.
 
-        Factors of columns that are constant in this group, such as `by`, drop out.
+        A method's own linear relations agree with those. Factors of columns that are constant in
+        this group, such as `by`, drop out.
         """
         own = {treatment.column.name: treatment for treatment in treatments}
         if not set(formula.outcome.columns) <= set(own):
@@ -65,7 +66,9 @@ class FormulaTerms:
         random = list(varying(formula.random.terms if formula.random else ()))
         likelihood = _for_likelihood(family, formula, own)
         terms = cls(formula, likelihood, own, products, random)
-        return terms if products or random or not terms.is_linear else None
+        is_logistic = (likelihood.name, likelihood.link) == ("binomial", "logit")
+        is_plain = terms.is_linear or (is_logistic and formula.outcome.factors[0].is_column)
+        return terms if products or random or not is_plain else None
 
     @property
     def is_linear(self) -> bool:

@@ -105,7 +105,6 @@ class Design(NamedTuple):
         return frame.assign(**holed)
 
     def estimates(self, data, **options):
-        """A spline's coefficients depend on its knots, so its differences in height are taken."""
         pooled = mm.fit(data, self.formula, self.family, **options)
         table = pooled.to_frame()[["estimate", "se", "lower", "upper"]]
         return table[table.index.str.contains("x|z")]
@@ -122,6 +121,8 @@ MIXED = "y ~ x * z + w + (1 + x | school)"
 OTHERS = {
     "Cox, skewed and binary": Design(skewed_and_binary, survival, COX),
     "logistic, skewed and binary": Design(skewed_and_binary, logistic, PRODUCT, "binomial"),
+    "a spline, skewed and binary": Design(skewed_and_binary, curve, SPLINE.replace("-2", "0")),
+    "logistic, holes in y too": Design(normal, logistic, PRODUCT, "binomial", holes="x z y"),
     "Cox, an auxiliary for x": Design(normal, survival, COX, auxiliary="x"),
     "a spline, an auxiliary for y": Design(normal, curve, SPLINE, auxiliary="y"),
     "negative binomial, a cut-point": Design(

@@ -39,16 +39,16 @@ def agree_with_formula(draft: Draft, draw: Draw) -> None:
         columns = Columns(draft, terms, draw.identities, causes)
         outcome = OutcomeModel(Design(columns, terms))
         covariates = Covariates(outcome)
-    for _ in range(_rounds(outcome.design)):
+    for left in reversed(range(_rounds(outcome.design))):
         if len(columns.outcome_holes):
             outcome.draw_holes(covariates.for_outcome(), rng)
-        covariates.draw_auxiliaries(rng)
         if columns.incomplete:
             outcome.draw_parameters(rng)
             covariates.purge_auxiliaries(rng)
         for c in columns.incomplete:
             _resample(columns, outcome, c, covariates.candidates(c, CANDIDATES, rng), rng)
-    covariates.draw_auxiliaries(rng)
+        if left % 2 == 0:  # They take as long as the rest, and matter less.
+            covariates.draw_auxiliaries(rng)
 
 
 def _rounds(design: Design) -> int:

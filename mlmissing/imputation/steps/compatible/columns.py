@@ -1,6 +1,6 @@
 """The part that each column of a draft plays in the analysis, and which of its holes can move."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +13,7 @@ from mlmissing.imputation.draft import Draft
 from mlmissing.imputation.identities import Identity
 from mlmissing.imputation.terms import FormulaTerms
 
+LEAST_SKEW, QUANTILES = 0.5, 50
 ModelOf: TypeAlias = Callable[[int], Floats]
 """Gives a column's model numbers by its position."""
 
@@ -38,6 +39,7 @@ class Columns:
         self.draft, self.data, formula = draft, draft.data, terms.formula
         data = draft.data
         self.model = [draft.column(c) for c in range(len(data.treatments))]
+        self._curves: dict[int, tuple[Floats, Floats] | None] = {}
         self.outcome = [data.position[name] for name in formula.outcome.columns]
         named = {data.position[name] for name in formula.columns if name in data.position}
         strata = {data.position.get(name) for name in formula.groups}
@@ -78,6 +80,24 @@ class Columns:
         self.redrawn = np.zeros(len(data.values), np.bool_)
         for rows in [*(self.holes[c] for c in self.incomplete), data.missing[self.outcome[0]]]:
             self.redrawn[rows] = True
+
+    def variables(self, c: int, model: Floats) -> Floats:
+        """A column's standardised variables. A skewed one comes a second time, as normal scores."""
+        plain, curve = self.draft.standardised(c, model), self.curve(c)
+        return np.concatenate([plain, np.interp(model, *curve)[..., None]], -1) if curve else plain
+
+    def features(self, chosen: Iterable[int]) -> Floats:
+        """The variables of these whole columns."""
+        none = np.empty((len(self.data.values), 0))
+        return np.hstack([none, *(self.variables(c, self.model[c]) for c in chosen)])
+
+    def curve(self, c: int) -> tuple[Floats, Floats] | None:
+        if c not in self._curves:
+            is_scale = not self.data.treatments[c].dummies
+            self._curves[c] = (
+                _normal_scores(self.model[c][: self.data.n_fitted]) if is_scale else None
+            )
+        return self._curves[c]
 
     def limits(self, c: int) -> Floats:
         limits = self.data.limits(c)
@@ -160,3 +180,23 @@ class Columns:
         rest = sum(self.draft.standardised(c, model_of(c)) @ weight for c, weight in parts)
         standardised = ((identity.low + identity.high) / 2 - rest) / own[0]
         return self.draft.in_model_units(total, standardised)[..., 0]
+
+
+def moment(values: Floats, power: int) -> float:
+    """The skewness or the kurtosis."""
+    centred = values - values.mean()
+    squares = centred * centred
+    higher = squares @ (centred if power == 3 else squares) / len(values)
+    return float(higher / (squares.mean() ** (power / 2) + 1e-300))
+
+
+def _normal_scores(values: Floats) -> tuple[Floats, Floats] | None:
+    """If the values are skewed, some of their quantiles and the normal distribution's."""
+    from scipy.special import ndtri
+
+    if abs(moment(values, 3)) < max(LEAST_SKEW, 2 * np.sqrt(6 / len(values))):
+        return None
+    distinct, counts = np.unique(values, return_counts=True)
+    scores = ndtri((counts.cumsum() - counts / 2) / len(values))
+    kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], QUANTILES)))
+    return distinct[kept], scores[kept]

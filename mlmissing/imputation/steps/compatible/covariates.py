@@ -6,12 +6,11 @@ relation of x to y. So it enters as a* = a − γy, where γ is its slope on y g
 As a* says nothing more about y, p(x | a, y) ∝ p(x | a*) · p(y | x).
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mlmissing.arrays import Floats, Ints
 from mlmissing.imputation.samplers import Donors, NormalErrors, Sampler, calibrate, within_limits
+from mlmissing.imputation.steps.compatible.columns import moment
 from mlmissing.imputation.steps.compatible.outcome import OutcomeModel
 from mlmissing.imputation.steps.conditional import conditional
 
@@ -20,10 +19,8 @@ MOST_AUXILIARY, ROWS_PER_AUXILIARY = 40, 10
 OFTEN, ALWAYS = 0.1, 0.95
 """Shares of a column's holes in which an auxiliary column is missing too. If that is often, it is
 drawn again with them. If always, it says nothing about them and would only hold them in place."""
-LEAST_SKEW = 0.5
 NOT_NORMAL = 10.0
 """Residuals whose Jarque–Bera statistic is larger than this are matched to donors."""
-QUANTILES = 50
 EVIDENCE = 3.0
 JITTER = 0.12
 """In residual SDs. The nearest donors alone are too few to hold the value that an outcome needs."""
@@ -34,8 +31,6 @@ class Covariates:
         self.outcome, self.design, self.columns = outcome, outcome.design, outcome.columns
         columns, data = self.columns, self.columns.data
         self.auxiliaries = self._most_correlated()
-        used = [*columns.predictors, *columns.outcome, *self.auxiliaries]
-        self._curves = {c: curve for c in used if (curve := self._normal_scores(c))}
         self._purged: dict[int, Floats] = {}
 
         drawn = {c: columns.holes[c] for c in columns.incomplete}
@@ -53,7 +48,7 @@ class Covariates:
 
     def for_outcome(self) -> Floats:
         """The auxiliary variables that help to predict the outcome's own holes."""
-        return self._features(self._informative[self.columns.outcome[0]])
+        return self.columns.features(self._informative[self.columns.outcome[0]])
 
     def causes(self, rng: np.random.Generator) -> list[int]:
         """The auxiliary columns that act on the outcome, and so belong in its model.
@@ -66,8 +61,8 @@ class Covariates:
         if not (chosen and columns.incomplete):
             return []
         self.outcome.draw_parameters(rng)
-        own = [self._features([a]) for a in chosen]
-        plain = np.hstack([self.design.x[:, :1], self._features(columns.predictors)])
+        own = [self.columns.features([a]) for a in chosen]
+        plain = np.hstack([self.design.x[:, :1], self.columns.features(columns.predictors)])
 
         def misfit(more: Floats) -> Floats:
             x, values = np.hstack([plain, more])[:n], np.hstack(own)[:n]
@@ -81,9 +76,8 @@ class Covariates:
     def candidates(self, c: int, count: int, rng: np.random.Generator) -> Floats:
         """Count × holes. The model is fitted to all rows, as the observed ones are selected."""
         moved = self.columns.moved_by(c)
-        others = [k for k in self.columns.predictors if k not in moved]
         purged = (self._purged[a] for a in self._informative[c])
-        predictors = np.hstack([self.design.without(moved), self._scores(others), *purged])
+        predictors = np.hstack([self.design.without(moved), *purged])
         index, sampler, sd = self._model(c, predictors, np.arange(self.columns.data.n_fitted), rng)
         rows, limits = self.columns.holes[c], self.columns.limits(c)
         limits = limits if limits.shape[1] == 1 else np.tile(limits, count)
@@ -100,11 +94,11 @@ class Covariates:
         """Bayesian bootstrap weights make γ a draw, and keep exact relations among the columns."""
         if not self.auxiliaries:
             return
-        data, own = self.columns.data, [self._features([a]) for a in self.auxiliaries]
+        data, own = self.columns.data, [self.columns.features([a]) for a in self.auxiliaries]
         y, values = self._outcome_features(), np.hstack(own)
         if data.clusters:
             y = np.hstack([y, data.clusters.means(y)[data.clusters.of_row]])
-        x = np.hstack([y, self.design.x, self._scores(self.columns.predictors)])[: data.n_fitted]
+        x = np.hstack([y, self.design.x])[: data.n_fitted]
         weighted = x.T * rng.standard_exponential(len(x))
         slopes = np.linalg.solve(
             weighted @ x + 1e-6 * np.eye(x.shape[1]), weighted @ values[: data.n_fitted]
@@ -119,7 +113,7 @@ class Covariates:
         columns, data = self.columns, self.columns.data
         for a in self._stale:
             others = [k for k in self.auxiliaries if k != a]
-            parts = [self.design.x[:, 1:], self._scores(columns.predictors), self._features(others)]
+            parts = [self.design.x[:, 1:], self.columns.features(others)]
             if columns.moved_by(a).isdisjoint(columns.outcome):
                 parts.append(self._outcome_features())
             censored = data.missing[a][data.censored(a) & (data.missing[a] < data.n_fitted)]
@@ -135,46 +129,22 @@ class Covariates:
     ) -> tuple[Floats, Sampler, float]:
         """A column's index in every row, what draws its values from that, and the residual SD."""
         columns, treatment = self.columns, self.columns.data.treatments[c]
-        is_curved = c in self._curves and not treatment.textbook
-        target = self._scores([c]) if is_curved else None
+        is_skewed = columns.curve(c) is not None and not treatment.textbook
+        target = columns.variables(c, columns.model[c])[:, 1:] if is_skewed else None
         index, sd = conditional(columns.draft, c, predictors, rows, rng, target)
         rows = columns.data.once(c, rows)
         values, wanted = columns.model[c][rows], index[columns.holes[c]]
         is_free = treatment.points is None and not treatment.textbook
-        if is_curved or (is_free and _jarque_bera(values - index[rows, 0]) > NOT_NORMAL):
+        if is_free and (is_skewed or _jarque_bera(values - index[rows, 0]) > NOT_NORMAL):
             return index, Donors(treatment, index[rows, 0], values, wanted[:, 0]), sd
         if treatment.points is None and not treatment.is_redrawn:
             return index, NormalErrors(treatment, sd), sd
         return index, calibrate(treatment, index[rows], values, wanted, rng), sd
 
     def _outcome_features(self) -> Floats:
-        values = np.hstack([self._features(self.columns.outcome), self.outcome.features()])
+        values = np.hstack([self.columns.features(self.columns.outcome), self.outcome.features()])
         fitted = values[: self.columns.data.n_fitted]
         return (values - fitted.mean(axis=0)) / (fitted.std(axis=0) + 1e-300)  # type: ignore[no-any-return]
-
-    def _features(self, chosen: list[int]) -> Floats:
-        """These columns' variables, and the skewed ones a second time, straightened."""
-        draft, model = self.columns.draft, self.columns.model
-        return np.hstack([*(draft.standardised(c, model[c]) for c in chosen), self._scores(chosen)])
-
-    def _scores(self, chosen: Iterable[int]) -> Floats:
-        model = self.columns.model
-        scores = [np.interp(model[c], *self._curves[c]) for c in chosen if c in self._curves]
-        return np.reshape(scores, (len(scores), len(model[0]))).T
-
-    def _normal_scores(self, c: int) -> tuple[Floats, Floats] | None:
-        """For a skewed measurement, some of its quantiles and the normal distribution's."""
-        from scipy.special import ndtri
-
-        values = self.columns.model[c][: self.columns.data.n_fitted]
-        if self.columns.data.treatments[c].points is not None or abs(_moment(values, 3)) < max(
-            LEAST_SKEW, 2 * np.sqrt(6 / len(values))
-        ):
-            return None
-        distinct, counts = np.unique(values, return_counts=True)
-        scores = ndtri((counts.cumsum() - counts / 2) / len(values))
-        kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], QUANTILES)))
-        return distinct[kept], scores[kept]
 
     def _most_correlated(self) -> list[int]:
         columns, data = self.columns, self.columns.data
@@ -193,12 +163,5 @@ class Covariates:
         return [columns.others[k] for k in order[sizes[order].cumsum() <= room]]
 
 
-def _moment(values: Floats, power: int) -> float:
-    centred = values - values.mean()
-    squares = centred * centred
-    higher = squares @ (centred if power == 3 else squares) / len(values)
-    return float(higher / (squares.mean() ** (power / 2) + 1e-300))
-
-
 def _jarque_bera(residuals: Floats) -> float:
-    return len(residuals) * (_moment(residuals, 3) ** 2 + (_moment(residuals, 4) - 3) ** 2 / 4) / 6
+    return len(residuals) * (moment(residuals, 3) ** 2 + (moment(residuals, 4) - 3) ** 2 / 4) / 6

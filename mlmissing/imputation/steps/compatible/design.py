@@ -22,7 +22,8 @@ class Block(NamedTuple):
 class Design:
     """`x` has ones, each predictor as the method sees it, the other terms, and the random ones.
 
-    It spans a little more than the analysis will, as a cut-point's column is there too.
+    It spans more than the analysis will, which is seldom exactly true: a cut-point's column is
+    there too, and a skewed predictor's normal scores.
     """
 
     def __init__(self, columns: Columns, terms: FormulaTerms) -> None:
@@ -55,7 +56,7 @@ class Design:
             self.x[rows, block.places] = _finite(block.variables(self.columns.model_of(rows)))
 
     def _plain(self, c: int, model_of: ModelOf) -> Floats:
-        return self.columns.draft.standardised(c, model_of(c))
+        return self.columns.variables(c, model_of(c))
 
     def _add_product(self, product: Product) -> None:
         columns, numbers_of = self.columns, self.columns.numbers_of
