@@ -62,6 +62,8 @@ def check_imputer(imputer: Imputer | str, **options: Any) -> None:
     }
     if method.new_rows:
         checks["fill new rows, as it declares"] = _fills_new_rows
+    if method.clusters:
+        checks["keep the differences between clusters, as it declares"] = _keeps_clusters
     if method.conditional_means:
         checks["predict each column from the others, as it declares"] = _predicts
     _report(method, run, checks)
@@ -198,6 +200,14 @@ def _fills_new_rows(run: Call) -> bool:
     fitted, new = run(_HOLED.head(150)), _HOLED.tail(50)
     batches = [new, new[new["a"].isna()].head(1), _COMPLETE.tail(2)]
     return all(fitted.transform(rows)[0].notna().all(axis=None) for rows in batches)
+
+
+def _keeps_clusters(run: Call) -> bool:
+    school = np.arange(len(_HOLED)) % 20
+    effects = 10 * np.sin(school)
+    filled = run(_HOLED.assign(a=_HOLED["a"] + effects, school=school), cluster="school")[0]
+    errors = (filled["a"] - effects - _COMPLETE["a"])[_HOLED["a"].isna()]
+    return bool(errors.std() < effects.std() / 2)
 
 
 def _predicts(run: Call) -> bool:
