@@ -60,8 +60,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is ignored: it would not be there for new rows."""
         frame = self._read(X, reset=True)
-        options = {"m": 1, "seed": self._seed(), "where": True, "cluster": False, "time": False}
-        options |= self._options
+        options: dict[str, Any] = {"where": True, "cluster": False, "time": False}
+        options |= {"m": 1, "seed": self._seed(), **self._options}
         if options["m"] != 1:
             raise OptionError("A transformer gives one table. For several, use mm.impute.")
         if not get_imputer(self.method).new_rows:

@@ -74,11 +74,12 @@ def check_imputation(
         )
     frame = as_frame(data, na_values)
     ranges = Ranges.read(frame, None, options.get("censored"))
-    given = [options.get(name) for name in ("weights", "cluster", "strata")]
+    weights, cluster, strata, time = map(options.get, ("weights", "cluster", "strata", "time"))
     analysis = read_formula(text, frame.columns) if (text := options.get("formula")) else None
     named = {name: options.get(name) for name in ("by", "treat", "scale", "bounds")}
-    time = options.get("time")
-    design = imputation_design(frame, imputer, *given, analysis, time, columns=columns, **named)
+    design = imputation_design(
+        frame, imputer, weights, cluster, strata, analysis, time, columns=columns, **named
+    )
     applied = ranges.apply(frame)[0]
     table = modelled_table(applied, columns, exclude, ranges, options.get("treat"), design)
     design = design.with_own_columns(table)

@@ -73,7 +73,7 @@ class Clusters:
         counts = np.bincount(of_row, minlength=n)[:, None]
         totals = np.array([np.bincount(of_row, each, n) for each in residuals.T]).T
         old, n_old = slice(self.n_fitted), counts[: self.n_fitted].sum()
-        n_seen, q = np.count_nonzero(counts[old]), residuals.shape[1]
+        n_seen, q = int(np.count_nonzero(counts[old])), residuals.shape[1]
         squares = np.sum(residuals[of_row < self.n_fitted] ** 2, axis=0)
         between = np.sum(totals[old] ** 2 / counts[old].clip(1), axis=0)
         if n_old - n_seen > FEWEST_DF and n_seen > 1:

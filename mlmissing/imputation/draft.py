@@ -89,7 +89,7 @@ class ImputationData(Dataset):
         """These rows; or for a cluster's own column, those that come first in their cluster."""
         if self.clusters is None or not self.clusters.own[c]:
             return rows
-        return rows[self.clusters.first[self.clusters.of_row[rows]] == rows]
+        return rows.compress(self.clusters.first[self.clusters.of_row[rows]] == rows)
 
     def shared(self, c: int, cells: Floats, preferred: Bools | None = None) -> Floats:
         """A column's imputed cells; but in an own column, each cluster's first `preferred` one."""

@@ -97,11 +97,8 @@ class ClusteredIndex:
             expected = self._between() - clusters.means(completed[:, self.variables] - rest)
             effects, _ = clusters.draw_effects(rest - expected[clusters.of_row], rows, rng)
             self.intercepts = expected + effects
-        holes = data.missing[c]
-        self.known, self.wanted = (
-            self(data.known(c)[0]),
-            self(data.once(c, holes[holes < data.n_fitted])),
-        )
+        holes = data.once(c, data.missing[c])
+        self.known, self.wanted = self(data.known(c)[0]), self(holes[holes < data.n_fitted])
 
     def __call__(self, rows: Ints) -> Floats:
         draft, of_row = self.draft, self.levels.clusters.of_row[rows]

@@ -120,7 +120,7 @@ class MixedLogitEquation(LogitEquation):
         if z.any():
             is_seen = np.bincount(clusters, minlength=len(z)) > 0
             penalties = np.append(model.penalties[s, :k], np.ones(len(others)))
-            chi_square = rng.chisquare(max(np.count_nonzero(is_seen) - 1, 1))
+            chi_square = rng.chisquare(max(int(is_seen.sum()) - 1, 1))
             noise = rng.standard_normal(len(drawn)), chi_square, rng.random()
             sd = abs(slopes[-1]) * self.unshared[s]
             sd = _draw_between(intercepts, between, is_seen, penalties, drawn, sd, *noise)
@@ -199,7 +199,7 @@ def _draw_intercepts(
             factors[j], curvature[j] = math.exp(min(modes[j], 40.0)), 1 / sd**2
             slope[j] = n_events[j] - (modes[j] - expected[j]) / sd**2
         for i in range(len(odds)):
-            j = np.uint64(clusters[i])
+            j = clusters[i]
             chance = 1 - 1 / (1 + odds[i] * factors[j])
             slope[j] -= weights[i] * chance
             curvature[j] += weights[i] * chance * (1 - chance)
@@ -220,7 +220,7 @@ def _draw_intercepts(
         gains[j] -= _log_logistic(logistics[j])
         old_odds[j], new_odds[j] = math.exp(min(now, 40.0)), math.exp(min(new, 40.0))
     for i in range(len(odds)):
-        j = np.uint64(clusters[i])
+        j = clusters[i]
         ratio = (1 + odds[i] * old_odds[j]) / (1 + odds[i] * new_odds[j])
         if weights[i] == 1 and 1e-100 < ratios[j] < 1e100:  # Multiplying saves a logarithm.
             ratios[j] *= ratio

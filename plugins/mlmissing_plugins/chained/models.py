@@ -104,7 +104,7 @@ def _linear_model(pilot: Pilot, target: Target, name: str | None, is_rough: bool
         matching = matching._replace(pool=DRIVEN_DONORS, **scores)  # type: ignore[arg-type]
     model = LinearModel(target, [0, *fit.terms], scale, np.append(0, fit.penalties), df, matching)
     if driver:
-        weights = driver.weights(len(rows) / len(model.terms), nesting and nesting.of_row)
+        weights = driver.weights(len(rows) / len(model.terms), nesting.of_row if nesting else None)
         df = float(max(df - len(weights) + weights.sum(), 2))
         if not (nesting and np.allclose(weights, 1)):  # The driver may be a cluster's own.
             model = replace(model, df=df, root_weights=np.sqrt(weights))
@@ -136,7 +136,8 @@ def _logit_model(pilot: Pilot, target: Target, is_rough: bool) -> LogitModel:
     penalties = np.maximum(least, linear[np.isfinite(linear)] * shares * (1 - shares))
     weights = np.ones(len(target.rows))
     if chosen.driver:
-        weights = chosen.driver.weights(n_effective / (1 + len(terms)), nesting and nesting.of_row)
+        clusters = nesting.of_row if nesting else None
+        weights = chosen.driver.weights(n_effective / (1 + len(terms)), clusters)
     with_constant = np.pad(penalties, [(0, 0), (1, 0)])
     model = LogitModel(target, [0, *terms], levels[order], splits, with_constant, weights)
     return nesting.logit(model, shares * (1 - shares)) if nesting else model

@@ -24,6 +24,8 @@ NEGLIGIBLE = 0.1
 """In standard errors. Leaving out a term biases its own estimate by about its t statistic times
 the share of holes, and a term is not worth having for less than this."""
 ENOUGH_ROWS, ROUGH_ROWS, MOST_ROWS = 600, 1200, 20_000
+FEWEST_KEPT = 4
+"""Rows are thinned within clusters only if that leaves this many in each."""
 CACHED = 20_000
 """So many numbers are gathered at a time, since larger copies leave the processor's cache."""
 
@@ -64,9 +66,15 @@ class Pilot:
         design -= design.mean(axis=1, keepdims=True)
         return design
 
-    def rows(self, target: Target, is_rough: bool) -> Ints:
+    def rows(self, target: Target, is_rough: bool = False) -> Ints:
         """Those that a model is chosen on. A rough one at two levels makes do with few."""
-        return thinned(target.rows, ROUGH_ROWS if is_rough and self.data.clusters else MOST_ROWS)
+        rows, clusters = target.rows, self.data.clusters
+        most = ROUGH_ROWS if is_rough and clusters else MOST_ROWS
+        every = len(rows) // most + 1
+        if clusters and not target.is_own and len(rows) < FEWEST_KEPT * every * clusters.n_fitted:
+            # Small clusters go whole, or none would show the variance within.
+            return rows[np.unique(clusters.of_row[rows], return_inverse=True)[1] % every == 0]
+        return thinned(rows, most)
 
     def main_terms(self, target: Target) -> Selection:
         """Each predictor as it is; or if there are too many, the strongest."""
@@ -92,7 +100,7 @@ class Pilot:
 
     def all_terms(self, target: Target, outcomes: Floats, n_effective: float) -> Selection:
         """`outcomes` are in the target's thinned rows, which count as `n_effective`."""
-        mains, rows = self.main_terms(target).strong, thinned(target.rows)
+        mains, rows = self.main_terms(target).strong, self.rows(target)
         bar = _bar(LEVEL, len(outcomes))
         has_many_holes = least_statistic(target) < bar
         driver = self._driver(target, mains) if has_many_holes else None
@@ -126,10 +134,7 @@ class Pilot:
         usual, curves = (self.with_role(columns, role) for role in (Role.USUAL, Role.EXTRA))
         strong, design = extended(mains, self.design(mains, rows), usual + curves)
         ranked = [t for t in strong if t in plain]
-        has_products = driver and self.terms.all[driver.term].shape != MEAN
-        driven = self._products(
-            [(driver.term, t) for t in ranked[: 2 * FACTORS] if driver and has_products]
-        )
+        driven = self._products([(driver.term, t) for t in ranked[: 2 * FACTORS]] if driver else [])
         products = self._products(list(combinations(ranked[:FACTORS], 2)))
         strong, _ = extended(strong, design, list(dict.fromkeys(driven + products)))
 
@@ -156,6 +161,7 @@ class Pilot:
 
     def _products(self, pairs: list[tuple[int, int]]) -> list[int]:
         """A skewed factor is straightened, or a few rows would decide the product."""
+        pairs = [pair for pair in pairs if self.terms.all[pair[0]].shape != MEAN]
         factors = [[self.straight.get(self.terms.all[t].column, t) for t in pair] for pair in pairs]
         return [
             self.terms.product(a, b)

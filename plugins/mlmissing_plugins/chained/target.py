@@ -8,6 +8,7 @@ import numpy as np
 from mlmissing.plugin import Floats, Identity, ImputationData, Ints, Treatment
 
 HELD = 0.15
+"""Columns that leave one of them less than this share of its variance hold it in place."""
 
 
 class Target(NamedTuple):

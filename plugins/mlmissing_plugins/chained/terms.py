@@ -75,19 +75,19 @@ class Terms:
 
     def _add_means(self, data: ImputationData, of_row: Ints) -> None:
         for t, term in enumerate(self.all[1:], 1):
-            c = term.column
-            if term.role != Role.MAIN or c >= len(data.treatments) or data.is_own(c):
+            if term.role != Role.MAIN or data.is_own(term.column):
                 continue
-            rows, known = data.known(c)
-            values = (
-                (known == term.knot if term.shape == LEVEL else known) - term.center
-            ) / term.scale
+            rows, known = data.known(term.column)
+            values = known == term.knot if term.shape == LEVEL else known
+            values = (values - term.center) / term.scale
             counts = np.bincount(of_row[rows])
             means = np.bincount(of_row[rows], values)[counts > 0] / counts[counts > 0]
             if means.std() > 1e-6 or len(rows) < data.n_fitted:
                 self.means[t] = len(self.all)
                 scale = max(means.std(), LEAST_SPREAD * values.std())
-                self.all.append(Term(MEAN, c, Role.MAIN, center=means.mean(), scale=scale, first=t))
+                self.all.append(
+                    term._replace(shape=MEAN, center=means.mean(), scale=scale, first=t)
+                )
 
     def shaped(self, c: int, shape: int) -> list[int]:
         return [t for t in self.of_column[c] if self.all[t].shape == shape]

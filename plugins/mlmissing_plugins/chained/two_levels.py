@@ -1,6 +1,6 @@
 """From the model that suits a column within clusters, to one that has the clusters too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -17,10 +17,11 @@ from mlmissing_plugins.chained.stepwise import select
 from mlmissing_plugins.chained.target import Target
 from mlmissing_plugins.chained.terms import Role
 
-FEW_HOLES, REFIT_EVERY = 0.02, 3
+FEW_HOLES, FEW_SEEN, REFIT_EVERY = 0.02, 4, 3
 FEWEST_MEANS, MOST_MEANS = 5, 20
 """Only the strongest means enter, if they are more than this or than half of the clusters."""
 LOGIT_PENALTY = 0.25
+"""The least penalty of a logit's slope between clusters, which is a prior SD of 2."""
 EFFECTS_SEED = 5_204_918_377
 
 
@@ -68,7 +69,7 @@ class Nesting:
             starts = self.of_row[order].searchsorted(np.arange(members.n_fitted + 1))
             by_cluster = self.target.rows[order], model.root_weights[order], starts
         return MixedLinearModel(
-            **vars(model) | {"terms": terms, "penalties": penalties[0]},
+            **vars(replace(model, terms=terms, penalties=penalties[0])),
             n_between=n_between,
             absent=np.append(self.target.other_rows, new),
             by_cluster=by_cluster,
@@ -86,7 +87,7 @@ class Nesting:
         order, weights = model.levels.argsort(), np.ones(len(cells))
         weights[self.target.rows] = model.weights
         return MixedLogitModel(
-            **vars(model) | {"terms": terms, "penalties": penalties},
+            **vars(replace(model, terms=terms, penalties=penalties)),
             n_between=k,
             seen_rows=rows,
             seen_levels=order[model.levels.searchsorted(cells[rows], sorter=order)],
@@ -98,52 +99,57 @@ class Nesting:
     def _terms(
         self, chosen: list[int], penalties: Floats, used: list[int] | slice
     ) -> tuple[list[int], Floats, int]:
-        """The constant and the terms between clusters, then the rest; penalties; how many first.
+        """The terms, their penalties, and how many of them are the same through each cluster.
 
-        The terms between clusters are the own columns and the others' means. Their prior comes
+        Those come first: the constant, the own columns and the others' means. Their prior comes
         from a regression with one row for each cluster, since only so many rows speak of them.
         """
-        pilot, terms, of_row = self.pilot, self.pilot.terms, self._members.of_row[self.rows]
+        pilot, terms = self.pilot, self.pilot.terms
         is_within = [t > 0 and not all(map(pilot.data.is_own, terms.columns(t))) for t in chosen]
         within, kept = list(compress(chosen, is_within)), penalties[:, is_within]
+        rows, means, variance = self._residuals(within, kept[0], used)
+
         own = [t for t in chosen[1:] if t not in within]
         strong = [t for t in own if terms.all[t].role != Role.USUAL]
-        contextual = [terms.means[t] for t in within if t in terms.means]
+        strong += self._strongest([terms.means[t] for t in within if t in terms.means], rows, means)
         columns = [terms.all[t].column for t in own if terms.all[t].role == Role.MAIN]
-        weak = pilot.with_role(columns, Role.USUAL)[:MOST_WEAK]
+        candidates = strong + pilot.with_role(columns, Role.USUAL)[:MOST_WEAK]
 
-        _, first, of_row = np.unique(of_row, return_index=True, return_inverse=True)
-        outcomes, effects = self.outcomes[used], self.at(self.rows)[used]
-        design, counts = pilot.design(within, self.rows), np.bincount(of_row)
-
-        def averaged(values: Floats) -> Floats:
-            return np.array([np.bincount(of_row, each) for each in values]) / counts
-
-        residuals = outcomes - _slopes(design, outcomes - effects, kept[0]) @ design
-        means = averaged(residuals)
-        variance = np.sum((residuals - means[:, of_row]) ** 2) / max(len(of_row) - len(counts), 1)
-        means -= means.mean(axis=1, keepdims=True)
-
-        if len(contextual) > (most := min(MOST_MEANS, max(len(counts) // 2, FEWEST_MEANS))):
-            both = np.vstack([pilot.design(contextual, self.rows[first]), means])
-            places, bars = (
-                np.split(np.arange(len(both)), [len(contextual)]),
-                np.zeros(len(contextual)),
-            )
-            contextual = [
-                contextual[k] for k in select(both @ both.T, *places, bars, len(counts), most)
-            ]
-        strong += contextual
-        design = pilot.design(strong + weak, self.rows[first])
-        is_crowded = len(counts) < priors.CROWDED * (len(strong) + 1)
+        design, is_crowded = (
+            pilot.design(candidates, rows),
+            len(rows) < priors.CROWDED * (len(strong) + 1),
+        )
         between = priors.penalties(design, means, len(strong), is_crowded)
         is_kept = np.isfinite(between)
         design, between = design[is_kept], between[is_kept]
-        left = np.vdot(means, means - _slopes(design, means, between) @ design)
+        left = np.vdot(means, means - _slopes(design, means, between) @ design) / len(rows)
         # A penalty is in units of the residual variance, which is another at each level.
-        between *= np.clip(variance * len(counts) / (left + 1e-12), 1e-4, counts.mean())
+        between *= np.clip(variance / (left + 1e-12), 1e-4, len(self.rows) / len(rows))
         found = np.hstack([np.tile(np.append(0, between), (len(kept), 1)), kept])
-        return [0, *compress(strong + weak, is_kept), *within], found, 1 + len(between)
+        return [0, *compress(candidates, is_kept), *within], found, 1 + len(between)
+
+    def _residuals(
+        self, within: list[int], penalties: Floats, used: list[int] | slice
+    ) -> tuple[Ints, Floats, float]:
+        """What the terms `within` clusters leave of the `used` outcomes.
+
+        That is a row of each cluster, the clusters' centred means, and the variance around those.
+        """
+        clusters = self._members.of_row[self.rows]
+        _, first, of_row, sizes = np.unique(clusters, True, True, True)
+        outcomes, design = self.outcomes[used], self.pilot.design(within, self.rows)
+        slopes = _slopes(design, outcomes - self.at(self.rows)[used], penalties)
+        residuals = outcomes - slopes @ design
+        means = np.array([np.bincount(of_row, each) for each in residuals]) / sizes
+        variance = np.sum((residuals - means[:, of_row]) ** 2) / max(len(of_row) - len(sizes), 1)
+        return self.rows[first], means - means.mean(axis=1, keepdims=True), float(variance)
+
+    def _strongest(self, terms: list[int], rows: Ints, outcomes: Floats) -> list[int]:
+        if (k := len(terms)) <= (most := min(MOST_MEANS, max(len(rows) // 2, FEWEST_MEANS))):
+            return terms
+        both = np.vstack([self.pilot.design(terms, rows), outcomes])
+        places = np.arange(k), np.arange(k, len(both))
+        return [terms[j] for j in select(both @ both.T, *places, np.zeros(k), len(rows), most)]
 
     @property
     def _refit_every(self) -> int:
@@ -154,7 +160,11 @@ class Nesting:
         ]
         has_few = len(target.other_rows) <= FEW_HOLES * len(target.rows) and not target.is_censored
         is_fitted = target.holes[0] < self.pilot.data.n_fitted
-        return REFIT_EVERY if has_few and is_fitted and np.mean(1 / (1 + n_seen)) < 0.2 else 1
+        return (
+            REFIT_EVERY
+            if has_few and is_fitted and np.mean(1 / (1 + n_seen)) < 1 / (1 + FEW_SEEN)
+            else 1
+        )
 
     @property
     def _members(self) -> Members:
@@ -163,4 +173,5 @@ class Nesting:
 
 def _slopes(design: Floats, outcomes: Floats, penalties: Floats) -> Floats:
     """Outcomes × terms, by ridge regression."""
-    return np.linalg.solve(design @ design.T + np.diag(penalties + 1e-9), design @ outcomes.T).T
+    products = design @ design.T + np.diag(penalties + 1e-9)
+    return np.asarray(np.linalg.solve(products, design @ outcomes.T).T, np.float64)
