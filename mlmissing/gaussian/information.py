@@ -53,21 +53,31 @@ def information(rows: Rows, normal: Normal, ridge: float = 0.0) -> Floats:
     return matrix
 
 
-def scores(rows: Rows, normal: Normal, directions: Floats) -> Floats:
+def scores(rows: Rows, normal: Normal, directions: Floats | None = None) -> Floats:
     """Each row's derivative of its log-likelihood along natural `directions`.
 
-    `rows` must come from `Rows.each`. The result is in the order of the input rows.
+    `rows` must come from `Rows.each`. The result is in the order of the input rows. With no
+    `directions` it is the rows' second moments, which times `score_matrix` give the scores.
     """
-    p = rows.n_columns
-    # A diagonal coordinate moves one entry of the matrix, and any other moves two.
-    weighted = directions * pack(np.ones(p), 1 - np.eye(p) / 2)
-    expected = weighted @ pack(np.zeros(p), normal.cov)
-    result = np.empty((len(rows.source), len(directions)))
-    done = 0
+    matrix = None if directions is None else score_matrix(normal, directions)
+    p, done = rows.n_columns, 0
+    result = np.empty(
+        (len(rows.source), (p + 1) * (p + 2) // 2 if matrix is None else matrix.shape[1])
+    )
     for _, moments, _ in _second_moments(rows, normal):
-        result[rows.source[done : done + len(moments)]] = moments[:, :-1] @ weighted.T - expected
+        result[rows.source[done : done + len(moments)]] = (
+            moments if matrix is None else moments @ matrix
+        )
         done += len(moments)
     return result
+
+
+def score_matrix(normal: Normal, directions: Floats) -> Floats:
+    """What turns packed second moments, whose last is 1, into scores along `directions`."""
+    p = len(normal.mean)
+    # A diagonal coordinate moves one entry of the matrix, and any other moves two.
+    weighted = directions * pack(np.ones(p), 1 - np.eye(p) / 2)
+    return np.vstack([weighted.T, -weighted @ pack(np.zeros(p), normal.cov)])
 
 
 def natural(normal: Normal, d_mean: Floats, d_cov: Floats) -> Floats:

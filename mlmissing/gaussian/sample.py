@@ -11,7 +11,7 @@ from mlmissing.data.dataset import Data
 from mlmissing.data.design import SIMPLE, ScoreSums
 from mlmissing.gaussian.conditional import Expectation, expect
 from mlmissing.gaussian.em import Saturated, passes_over, rows_of
-from mlmissing.gaussian.information import information, scores
+from mlmissing.gaussian.information import information, score_matrix, scores
 from mlmissing.gaussian.layout import Passes, Rows
 from mlmissing.gaussian.normal import Normal
 from mlmissing.gaussian.singular import fit_regular
@@ -75,6 +75,10 @@ class RowSample:
         return self.rows.total(partial(_information, normal, self.ridge / self.nobs))
 
     def score_sums(self, normal: Normal, directions: Floats) -> ScoreSums:
+        if 0 < 10 * len(self.data.design.strata) <= self.data.nobs:
+            # Scores are linear in the moments, and clusters are far fewer than rows.
+            matrix = score_matrix(normal, directions)
+            return self.data.score_sums(partial(_scores, normal, None), len(matrix)) @ matrix
         score = partial(_scores, normal, directions)
         return self.data.score_sums(score, len(directions))
 
@@ -87,7 +91,7 @@ def _information(normal: Normal, ridge_per_row: float, rows: Rows) -> Floats:
     return information(rows, normal, ridge_per_row * rows.nobs)
 
 
-def _scores(normal: Normal, directions: Floats, values: Floats) -> Floats:
+def _scores(normal: Normal, directions: Floats | None, values: Floats) -> Floats:
     return scores(Rows.each(values), normal, directions)
 
 
