@@ -64,7 +64,7 @@ def paragraph(found: Findings) -> str:
     return " ".join(filter(None, sentences))
 
 
-def regression(found: Findings) -> str:
+def regression(found: Findings, *, with_formula: bool = True) -> str:
     """A formula's kind of model, and what it counts as the event."""
     request = found.request
     if not (request.formula and request.family and found.analyses):
@@ -76,7 +76,8 @@ def regression(found: Findings) -> str:
     event = f", in which the event was {facts['Event']}" if "Event" in facts else ""
     errors = "" if _errors(found) == "information" else f", with {_ERRORS['robust']}"
     article = "an" if name[0] in "aeiou" else "a"
-    return f"The analysis was {article} {name}, {request.formula.text}{event}{errors}."
+    formula = f", {request.formula.text}" * with_formula
+    return f"The analysis was {article} {name}{formula}{event}{errors}."
 
 
 def settings(found: Findings, given: Mapping[str, Any]) -> dict[str, str]:
@@ -114,7 +115,7 @@ def _tests(found: Findings) -> str:
     sample = f" in {n_rows:,} random rows" * (n_rows < found.description.n_rows)
     return (
         f"Whether they were missing completely at random was examined{sample} with "
-        f"{' and '.join(results)}, with p-values from permutation."
+        f"{joined(results)}, with p-values from permutation."
     )
 
 
@@ -137,7 +138,7 @@ def _imputation(found: Findings) -> list[str]:
     if imputations is None or IMPUTATION not in found.analyses or not found.n_filled:
         return []
     assert imputations.origin is not None
-    plan, treatments = imputations.origin.plan, imputations.treatments
+    plan, record, treatments = imputations.origin.plan, imputations.record, imputations.treatments
     groups = f" within each group of {joined(plan.by)}" * bool(plan.by)
     names = [t.column.name for t in plan.treatments if t.column.name not in plan.by]
     own = [name for name in request.imputer.options if name in request.options]
@@ -150,22 +151,20 @@ def _imputation(found: Findings) -> list[str]:
     if (treatments["treatment"][treatments["filled"] > 0] != "continuous").any():
         text += ", with categorical and bounded variables kept to their possible values"
     contents = {
-        "random intercepts for {}": [plan.design.cluster] * plan.design.is_two_level,
+        "random intercepts for {}": [record.cluster] * (record.is_two_level and not record.time),
+        "one row for each subject, and columns for each {}": [record.time],
         "{} among its predictors": list(plan.design.predictors),
         "{} calculated from other variables": [each.name for each in plan.rules.derived],
         "{} treated as censored": list(plan.rules.ranges.censored),
         "{} left unfilled where not asked": [each.question for each in plan.rules.skips],
     }
-    had = [
-        words.format(joined(some)) for words, some in contents.items() if some and some != [None]
-    ]
-    is_compatible = any(model.encoder.terms for model in plan.groups.values())
+    had = [text.format(joined(some)) for text, some in contents.items() if set(some) - {None}]
     is_robust = request.has_model and not request.formula and _errors(found) != "information"
     return [
         f"{text}.",
         f"The imputation had {'; '.join(had)}." * bool(had),
         "The draws were made compatible with the analysis model (Bartlett and others, 2015)."
-        * is_compatible,
+        * record.is_redrawn,
         "The estimates were pooled by Rubin's (1987) rules"
         + ", from robust standard errors" * is_robust
         + ".",

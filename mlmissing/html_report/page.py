@@ -38,7 +38,7 @@ def render(
         methods=METHODS,
         example_model=option("model", "y ~ x1 + x2"),
         example_formula=option("formula", "y ~ x1 + x2"),
-        regression=methods_paragraph.regression(found),
+        regression=methods_paragraph.regression(found, with_formula=False),
         design=prose.design(found),
         linear_probability=prose.linear_probability(found),
         estimate_notes=prose.about_the_estimates(found),

@@ -9,7 +9,7 @@ from mlmissing.errors import listing
 from mlmissing.html_report.request import ReportRequest
 from mlmissing.inference.pooling import describe_frames
 
-FEWEST_ROWS = 5
+FEWEST_ROWS = 10
 """A summary of fewer values would say too much about them, and little about a difference."""
 MOST_COLUMNS = 25
 _KINDS = ["Complete rows", "Incomplete rows"]
