@@ -3,17 +3,16 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from tokenize import TokenError
 from typing import NamedTuple
 
-from mlmissing.arrays import Floats
 from mlmissing.errors import ModelError
 from mlmissing.notes import remedy
 from mlmissing.regression.expansion import Side, expanded
 from mlmissing.regression.expressions import Expression, Step, checked, parse
-from mlmissing.regression.functions import FUNCTIONS, JUMPS, OPERATORS, SUMMARIES, numbers
+from mlmissing.regression.functions import FUNCTIONS, JUMPS, OPERATORS, SUMMARIES
 from mlmissing.regression.names import ALIAS, CONTRASTS, STRING, Names
 
 SPLINES = ("bs", "ns", "cr", "cc", "te")
@@ -62,17 +61,6 @@ class Factor:
     def has_jumps(self) -> bool:
         """Whether it compares or rounds, so that it is a step function of its columns."""
         return any(step.name in JUMPS for step in self.expression.steps)
-
-    def evaluate(self, cells: Mapping[Hashable, Floats], term: str) -> Floats:
-        """Its value for arrays of any shape, without centring, which an imputation can ignore."""
-        unchanged = dict.fromkeys(_LINEAR, lambda value, *_, **__: value)
-        try:
-            return numbers(self.expression.evaluate(cells, FUNCTIONS | unchanged))
-        except (ModelError, TypeError) as error:
-            raise ModelError(
-                f"The imputation cannot hold the term {term}. It takes products, powers, "
-                "comparisons, center() and functions of single values."
-            ) from error
 
 
 @dataclass(frozen=True)

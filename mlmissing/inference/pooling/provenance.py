@@ -17,6 +17,8 @@ CHECK = "mlmissing.check"
 """Where in `attrs` a completed table has its check."""
 _FAMILIES = {"MNLogit": "multinomial", "OrderedModel": "ordinal", "PHReg": "cox"}
 _FAMILIES |= dict.fromkeys(["Logit", "Probit", "Binomial"], "binomial")
+_FAMILIES |= dict.fromkeys(["NegativeBinomial", "NegativeBinomialP"], "negative_binomial")
+_FAMILIES |= {"Poisson": "poisson", "Gamma": "gamma", "InverseGaussian": "inverse_gaussian"}
 
 
 def check_result(result: Any) -> list[str]:
@@ -52,7 +54,24 @@ def check_result(result: Any) -> list[str]:
         effects = set(model.data.exog_re_names or ()) - {cluster}
         slopes = "".join(f" + `{name}`" for name in frame if name in effects)
         text += f" + (1{slopes} | `{cluster}`)"
-    return list(check(text, columns, family, cluster))
+    offsets = _offsets(model, frame)
+    if None in offsets.values():  # Without it, the formula is not the whole model.
+        return list(check(None, columns, family, cluster))
+    return list(check(" + ".join([text, *offsets]), [*columns, *offsets.values()], family, cluster))
+
+
+def _offsets(model: Any, frame: pd.DataFrame) -> dict[str, Hashable]:
+    """Each offset as a term, and its column. statsmodels keeps an exposure as its log."""
+    numeric, found = frame.select_dtypes("number").astype(float), {}
+    for values in (getattr(model, name, None) for name in ("offset", "exposure")):
+        if values is None or not np.any(values):
+            continue
+        if (name := _column_like(numeric, values)) is not None:
+            found[f"offset(`{name}`)"] = name
+        else:
+            name = _column_like(numeric.where(numeric > 0).apply(np.log), values)
+            found[f"offset(log(`{name}`))"] = name
+    return found
 
 
 def _lifelines(fitter: Any) -> tuple[str, list[Hashable], str, Hashable]:

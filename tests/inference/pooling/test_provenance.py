@@ -52,6 +52,10 @@ def in_lifelines(frame):
             lambda d: smf.ols("y ~ x", d).fit(cov_type="cluster", cov_kwds={"groups": d.ward}),
             "clusters of 'ward'",
         ),
+        (
+            lambda d: smf.poisson("died ~ x", d, exposure=d.days).fit(disp=False),
+            r"offset\(log\(`days`\)\).* and family='poisson'",
+        ),
         (cox, "not made for this Cox model"),
         (in_lifelines, "not made for this Cox model"),
     ],
