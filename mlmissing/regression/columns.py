@@ -24,7 +24,8 @@ def complete_rows(
     if absent := [name for name in columns if name not in frame.columns]:
         raise DataError(f"Not every imputation has the same columns: one lacks {listing(absent)}.")
     rows = frame[list(columns)]
-    complete = np.asarray(rows.notna().to_numpy().all(axis=1) & among)
+    rows.attrs = {}  # pandas would copy them for each column that is read.
+    complete = np.asarray(~rows.isna().to_numpy().any(axis=1) & among)
     if not complete.any():
         raise DataError(f"No row has a value in all of {listing(columns)}.")
     return rows if complete.all() else rows.iloc[np.flatnonzero(complete)], complete
