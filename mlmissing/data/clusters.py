@@ -35,7 +35,7 @@ def own_columns(numbers: Floats, clusters: Ints, least: float = LEAST_EVIDENCE) 
     [True, False]
     """
     values = cluster_values(numbers, clusters, int(clusters.max()) + 1)
-    is_own: Bools = ~(np.abs(numbers - values[clusters]) > 0).any(axis=0)
+    is_own: Bools = np.count_nonzero(np.abs(numbers - values[clusters]) > 0, axis=0) == 0
     for j in np.flatnonzero(is_own):
         seen = numbers[~np.isnan(numbers[:, j]), j]
         shares = np.unique(seen, return_counts=True)[1] / len(seen)

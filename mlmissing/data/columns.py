@@ -14,6 +14,7 @@ import pandas as pd
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.frames import name_cell
 from mlmissing.data.na_values import MISSING_WORDS, NamedValues
+from mlmissing.data.names import hint_of
 from mlmissing.errors import DataError, abridged, listing
 from mlmissing.notes import Note, remedy
 
@@ -187,7 +188,7 @@ def is_identifier(
         return False
     if max(-column.low, column.high) >= 2**53 and frame[column.name].dtype.kind != "f":
         return True
-    if _IDENTIFIER.search(str(column.name)):
+    if _IDENTIFIER.search(str(column.name)) or hint_of(column.name) in ("identifier", "unit"):
         return has_distinct(column, min(MOST_LEVELS + 1, n))
     span = column.high - column.low + 1
     if n < 10 or column.n_observed < n or span < n:

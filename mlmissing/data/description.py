@@ -90,7 +90,7 @@ class Description(Summarised):
             shares = np.bincount(of_row, design.weights) / design.weights.sum()
             counts["weighted_percent"] = 100 * shares @ holes
         if design.names.cluster is not None and design.clusters is not None:
-            seen = sum_by(design.clusters, 1.0 * ~holes[of_row], len(design.strata))
+            seen = sum_by(design.clusters, (~holes).astype(float)[of_row], len(design.strata))
             counts["empty_clusters"] = (seen == 0).sum(axis=0)
         return pd.DataFrame(counts, index=self._labels)
 

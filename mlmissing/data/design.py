@@ -9,6 +9,7 @@ import numpy as np
 
 from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.errors import DataError, OptionError
+from mlmissing.limits import require_memory
 
 NUMBERS_AT_ONCE = 1_000_000
 
@@ -178,6 +179,8 @@ class SamplingDesign:
             # A total for each row would take as much memory as all the scores.
             groups, n_rows = self.strata[groups], np.bincount(self.strata)
             n_groups, factors = len(n_rows), np.sqrt(n_rows / (n_rows - 1))[groups]
+        if n_groups:
+            require_memory(3 * n_groups * size, "The clusters' scores", "Use fewer variables.")
         products, totals = np.zeros((size, size)), np.zeros((n_groups, size))
         step = NUMBERS_AT_ONCE // size + 1
         for start in range(0, len(values), step):
@@ -233,8 +236,8 @@ def sum_by(groups: Ints, values: Floats, n_groups: int) -> Floats:
     from scipy.sparse import csc_array
 
     n = len(groups)
-    sums: Floats = csc_array((np.ones(n), groups, np.arange(n + 1)), (n_groups, n)) @ values
-    return sums
+    members = csc_array((np.ones(n), groups, np.arange(n + 1)), (n_groups, n))
+    return np.asarray(members @ values, np.float64)
 
 
 def resample_weights(n_rows: int, rng: np.random.Generator) -> Floats:

@@ -51,7 +51,7 @@ def read_design(
     row_weights = None if names.weights is None else read_weights(frame[names.weights])
     of_row = None if names.strata is None else read_labels(frame[names.strata], "strata")[0]
     if row_weights is not None:
-        require_weight(names, np.count_nonzero(row_weights))
+        require_weight(names, int(np.count_nonzero(row_weights)))
     if of_row is not None:
         require_two_clusters(names, frame[names.strata], clusters)
     elif clusters is not None and not clusters.any():

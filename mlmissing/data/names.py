@@ -11,17 +11,18 @@ Hints: TypeAlias = dict[Hashable, Hint | None]
 _PERSON = "subj|subject|participant|patient|respondent|person|individual|pupil|student|cluster|psu"
 _UNIT = (
     "sch|school|class|classroom|teacher|tch|family|fam|household|hh|litter|clinic|hospital|centre"
-    "|center|site|firm|company|village|child|mother|animal|rat"
+    "|center|site|firm|company|village|animal|rat"
     "|chick|cow|pig|dog|mouse|plot|tree|doctor|therapist|interviewer|rater|couple|dyad|pair|team"
 )
-_PLACE = "town|city|county|district|region|province|state|country"
+_PLACE = "town|city|county|district|region|province|state|country|child|mother"
 _PATTERNS: dict[Hint, str] = {
     "identifier": (
         rf"(.* )?(id|ident|identifier)|id ({_PERSON}|{_UNIT})|{_PERSON}|seqn|pidp|mrn"
-        rf"|({_PERSON}|{_UNIT}|id|case|sub|usubj|pat|pt|resp|p|s) ?(id|no|nr|num|number|code)"
+        rf"|({_PERSON}|{_UNIT}|id|child|mother|case|sub|usubj|pat|pt|resp|p|s) ?(id|no|nr|num|number|code)"
     ),
     # These words name a unit, or else measure something: 'school' can be years of schooling.
     "unit": rf"({_UNIT})( ?name)?",
+    # These say even less: 'state' is mostly an address, and 'mother' can be her height.
     "place": rf"({_PLACE})( ?(name|code|id))?",
     # A bare 'weight' is a body's.
     "weight": (

@@ -4,9 +4,9 @@ Each column that changes over time becomes a column for each visit, so every pai
 its own correlation. An ordinary plan fills that wide table, and its cells go back to the long one.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -214,7 +214,7 @@ class RepeatedPlan(Plan):
                     derived[name] = each._replace(name=name, calculation=calculation)
         bounds, censored = (
             {w.name: ends[name] for w in self.columns if (name := self._names[w.c]) in ends}
-            for ends in map(dict[Hashable, Any], self.rules.ranges)
+            for ends in cast(Iterable[dict[Hashable, Any]], self.rules.ranges)
         )
         return Rules([*skips.values()], [*derived.values()], Ranges(bounds, censored))
 
@@ -276,7 +276,12 @@ def _require_supported(plan: Plan, frame: pd.DataFrame, time: Hashable, subjects
             raise OptionError(option("by") + problem + WITHOUT_TIME)
     if not (formula := plan.formula):
         return
-    free, random = {time, *plan.by}, getattr(formula, "random", None)
+    incomplete = {t.column.name for t in plan.treatments if t.column.n_observed < len(frame)}
+    needs_redrawing = any(incomplete.intersection(term.columns) for term in formula.terms)
+    if needs_redrawing and plan.family and not (plan.family.is_ols or plan.family.link == "logit"):
+        problem = f" cannot draw predictors to suit {plan.family.title}."
+        raise OptionError(option("time") + problem + WITHOUT_TIME)
+    free, random = {time, *plan.by}, formula.random
     lacking = [term for term in (random.terms if random else ()) if set(term.columns) - {time}]
     for term in (formula.outcome, *formula.terms):
         factors = [factor for factor in term.factors if not free.issuperset(factor.columns)]

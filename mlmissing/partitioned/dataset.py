@@ -53,7 +53,7 @@ class Survey:
         source = source.only([column.name for column in coding.columns])
         reader = Reader(coding, source.group, tuple(labels), design.names.weights)
         if reader.weights is not None:
-            total, n_rows = source.reduce(reader.total_weight, np.add)
+            total, n_rows = source.reduce(reader.total_weight, _add)
             reader = replace(reader, mean_weight=total / n_rows)
             if isinstance(design, PartitionedDesign) and design.names.cluster is None:
                 design = replace(design, counts=(int(n_rows), 1))

@@ -125,9 +125,9 @@ def _first_rows(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 def _count_rows(names: DesignNames, is_guessed: bool, part: pd.DataFrame) -> Sums:
     """Check a partition's design, and count the rows whose weight is above 0."""
-    counts = np.ones(len(part))
+    counts: Floats = np.ones(len(part))
     if names.weights is not None:
-        counts = 1.0 * (read_weights(part[names.weights]) > 0)
+        counts = np.sign(read_weights(part[names.weights]))
     for option in () if is_guessed else ("cluster", "strata"):
         if (name := getattr(names, option)) is not None:
             read_labels(part[name], option)

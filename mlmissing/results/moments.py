@@ -103,7 +103,7 @@ class MomentEstimate(Estimate):
     def summary(self, *, whole: bool = False) -> Summary:
         """Means, SDs and a small matrix of correlations, or with `whole`, every parameter."""
         p, notes = len(self.data.names), [*self.notes, *self.data.notes(), *self._gap_notes()]
-        facts = {"Rows": self.nobs, "Patterns": self.data.n_patterns}
+        facts: dict[str, object] = {"Rows": self.nobs, "Patterns": self.data.n_patterns}
         facts |= {**self.data.design.settings, **self.facts}
         if not np.isnan(self.loglik):
             facts["Log-likelihood"] = self.loglik

@@ -57,6 +57,11 @@ class ModelParameters(Coefficients):
         intervals = super().conf_int(alpha)
         if self._draws is not None:
             tails, known = [alpha / 2, 1 - alpha / 2], intervals["lower"].notna().to_numpy()
+            if np.isfinite(df := self._reference_df):
+                from scipy.special import ndtr, stdtrit
+
+                # Few clusters widen the percentiles as they do a t interval.
+                tails = ndtr(stdtrit(df, tails)).tolist()
             limits = np.nanquantile(self._draws[:, known], tails, axis=0, method="weibull")
             intervals.loc[known] = limits.reshape(2, -1).T
         return intervals

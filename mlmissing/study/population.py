@@ -79,14 +79,15 @@ class Population:
             raise OptionError("A population takes either a model, or mean with sd and corr.")
         self.n, self.decimals = int(n), decimals
         levels = [_stated(mean, sd, corr)] if model is None else _implied(model)
-        self.mean, self.cov = sum(m for m, _ in levels), sum(cov for _, cov in levels)
+        means, covs = zip(*levels, strict=True)
+        self.mean: pd.Series[float] = sum(means[1:], means[0])
+        self.cov: pd.DataFrame = sum(covs[1:], covs[0])
         self.sizes = _checked_sizes(cluster_size, icc, len(levels), self.mean.index)
-        self.between = levels[1][1] if levels[1:] else (icc or 0) * self.cov
+        self.between = covs[1] if covs[1:] else (icc or 0) * self.cov
         self.floor = _checked_floor(floor, self.mean)
         sds = np.sqrt(np.diag(self.cov).clip(1e-300))
         total, *parts = (
-            np.linalg.eigvalsh(cov / np.outer(sds, sds))[0]
-            for cov in [self.cov, *(cov for _, cov in levels)]
+            np.linalg.eigvalsh(cov / np.outer(sds, sds))[0] for cov in [self.cov, *covs]
         )
         if total < 1e-10 or min(parts) < -1e-10:
             raise ModelError(

@@ -94,6 +94,11 @@ def test_of_nested_identifiers_errors_take_the_outermost_that_has_enough_cluster
     assert guessed(pupil=UNIT, school_id=UNIT // 5) == "pupil"
 
 
+def test_an_identifier_that_is_not_chosen_is_no_measurement_either():
+    fit = mm.estimate(PLAIN.assign(pupil=UNIT, school_id=UNIT // 2))
+    assert fit.mean.index.tolist() == ["x", "y"]
+
+
 def test_a_number_that_counts_each_schools_rows_is_not_the_cluster():
     counter = pd.Series(UNIT).groupby(UNIT).cumcount()
     assert guessed(student=counter, school=UNIT, size=OWN) == "school"

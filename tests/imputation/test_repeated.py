@@ -104,9 +104,10 @@ def test_new_rows_learn_from_the_subjects_fitted_visits():
         (DATA.assign(week=DATA["week"] + DATA["subject"] / 200), {}, "480 different times"),
         (DATA.assign(y=DATA["y"].mask((DATA["week"] == 8) & (DATA["subject"] > 1))), {}, "too few"),
         (DATA, {"formula": "y ~ arm * age"}, "cannot hold the term arm:age"),
+        (DATA.assign(k=DATA.index % 7), {"formula": "k ~ y", "family": "poisson"}, "to suit"),
         (DATA, {"by": "week"}, "changes within"),
     ],
-    ids=["repeated", "irregular", "sparse", "product", "by"],
+    ids=["repeated", "irregular", "sparse", "product", "family", "by"],
 )
 def test_what_does_not_fit_is_refused_if_asked_for_and_else_gets_intercepts(data, options, words):
     with pytest.raises(mm.MlmissingError, match=words) as refusal:

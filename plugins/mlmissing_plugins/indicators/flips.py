@@ -49,10 +49,12 @@ class DesignRelations:
         """Chi-squares on one degree of freedom, for the data or for one draw under MCAR."""
         n = len(self._b)
         signs = np.ones(n) if rng is None else self._design.random_signs(n, rng)
-        return self._totals(signs) ** 2 / self._variances
+        statistics: Floats = self._totals(signs) ** 2 / self._variances
+        return statistics
 
     def _totals(self, signs: Floats) -> Floats:
-        return self._a * signs @ self._b - self._means * (signs @ self._b)
+        totals: Floats = self._a * signs @ self._b - self._means * (signs @ self._b)
+        return totals
 
 
 def _intraclass(indicators: Floats, clusters: Ints) -> Floats:
@@ -61,4 +63,5 @@ def _intraclass(indicators: Floats, clusters: Ints) -> Floats:
     squares = np.square(centred).sum(axis=0)
     products = np.square(sum_by(clusters, centred, len(sizes))).sum(axis=0) - squares
     most = squares * (sizes @ (sizes - 1)) / len(clusters)
-    return np.clip(products / np.maximum(most, 1e-12), 0, 1)
+    correlations: Floats = np.clip(products / np.maximum(most, 1e-12), 0, 1)
+    return correlations

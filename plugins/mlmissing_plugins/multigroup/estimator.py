@@ -132,8 +132,8 @@ class MultigroupEstimate(ModelEstimate):
             else:
                 weighted = Deviations(part.in_memory("Weighting"), group.normal)
                 misfits = {"weight": weighted.sizes, "mean_misfit": weighted.mean_misfit()[0]}
-            log_units = ~patterns.missing @ np.log(part.scale)
-            log_units *= misfits.get("weight", patterns.counts)
+            sizes = misfits.get("weight", 1.0 * patterns.counts)
+            log_units = sizes * (~patterns.missing @ np.log(part.scale))
             columns |= {"loglik": _logliks(part, group.normal) - log_units, **misfits}
             index = pd.Index([", ".join(names[holes]) or "(none)" for holes in patterns.missing])
             table = pd.DataFrame(columns, index.rename("missing"))

@@ -17,6 +17,7 @@ from mlmissing.plugin import (
     Calibration,
     Dataset,
     Floats,
+    Ints,
     Normal,
     Patterns,
     Rows,
@@ -65,7 +66,7 @@ class Deviations:
         return np.asarray(np.linalg.pinv(information, 1e-12, hermitian=True), np.float64)
 
     @cached_property
-    def _large(self) -> tuple[list[tuple[Floats, Floats]], Floats]:
+    def _large(self) -> tuple[list[tuple[Ints, Floats]], Floats]:
         """The large patterns' rows with their whitened residuals, and the spaces that they span."""
         root, found, projections = np.linalg.cholesky(self._normal.cov), [], []
         for g in np.flatnonzero(self.is_large):
@@ -101,7 +102,7 @@ def by_flips(
     observed, rng = sum(g.statistic(with_covariances) for g in groups), np.random.default_rng(seed)
     design, bounds = groups[0].data.design, np.cumsum([g.data.nobs for g in groups])
     if design.clusters is not None:
-        clusters = np.concatenate([g.data.design.clusters for g in groups])  # type: ignore[arg-type]
+        clusters = np.concatenate([g.data.design.clusters for g in groups])
         design = replace(design, clusters=clusters)
     n = exceeding = 0
     while n < n_draws if n_draws else not Calibration.is_clear(exceeding, n):
