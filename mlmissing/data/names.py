@@ -18,7 +18,8 @@ _PLACE = "town|city|county|district|region|province|state|country|child|mother"
 _PATTERNS: dict[Hint, str] = {
     "identifier": (
         rf"(.* )?(id|ident|identifier)|id ({_PERSON}|{_UNIT})|{_PERSON}|seqn|pidp|mrn"
-        rf"|({_PERSON}|{_UNIT}|id|child|mother|case|sub|usubj|pat|pt|resp|p|s) ?(id|no|nr|num|number|code)"
+        rf"|({_PERSON}|{_UNIT}|id|child|mother|case|sub|usubj|pat|pt|resp|p|s)"
+        r" ?(id|no|nr|num|number|code)"
     ),
     # These words name a unit, or else measure something: 'school' can be years of schooling.
     "unit": rf"({_UNIT})( ?name)?",
