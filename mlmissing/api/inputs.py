@@ -19,7 +19,7 @@ from mlmissing.data.summaries import Moments, Summaries, variables_of
 from mlmissing.data.table import check_table
 from mlmissing.errors import DataError, OptionError, counted, listing
 from mlmissing.methods import Method
-from mlmissing.notes import Note, NoteKind, mention, option
+from mlmissing.notes import Note, NoteKind, mention, option, remedy
 from mlmissing.partitioned.checking import check_columns
 from mlmissing.partitioned.dataset import Partitioned, Survey, needs_rows
 from mlmissing.partitioned.design import read_partitioned_design
@@ -125,6 +125,8 @@ def run_on(
     try:
         if not method.honours_design:
             dataset.design.require_simple(f"The method {method.name!r}")
+        if dataset.design.clusters is not None:
+            _require_two_clusters(dataset.design.clusters, model.grouping if model else None)
         return run(dataset, model)
     except DesignError as error:
         if not dataset.design.is_guessed:
@@ -133,6 +135,17 @@ def run_on(
         if not (method.honours_design or design.is_simple):
             raise
         return run(dataset.with_design(design), model)
+
+
+def _require_two_clusters(clusters: Ints, grouping: Grouping | None) -> None:
+    """The scores of a single cluster total zero, which would give errors of zero."""
+    for g, label in enumerate(grouping.labels) if grouping else [(0, None)]:
+        if len(pd.unique(clusters[grouping.of_row == g] if grouping else clusters)) == 1:
+            rows = f"The rows of the group {str(label)!r}" if grouping else "The rows that count"
+            raise DesignError(
+                f"{rows} all lie in one cluster, and errors need two or more."
+                + remedy("If the rows are independent, use {cluster}.", cluster=False)
+            )
 
 
 def prepare(

@@ -189,6 +189,13 @@ def test_a_faulty_design_is_refused_with_its_rows(call, column, value, words):
         call(data, **NAMED)
 
 
+def test_rows_that_lie_in_one_cluster_are_refused():
+    with pytest.raises(mm.OptionError, match="group 'True' all lie in one cluster"):
+        mm.estimate(SURVEY.assign(g=CLUSTERS == 0), model="a ~ 1", group="g", cluster="unit")
+    with pytest.raises(mm.OptionError, match="all lie in one cluster"):
+        mm.estimate(SURVEY.assign(w=1 * (CLUSTERS == 0)), columns=["a"], **NAMED)
+
+
 def test_a_plugin_that_knows_no_design_is_not_given_one():
     plain = Estimator("plain", "It ignores weights", mm.get_estimator("listwise").run)
     with registry().including([plain]), pytest.raises(mm.OptionError, match="'plain' cannot allow"):
