@@ -20,6 +20,9 @@ from mlmissing.regression.families import Family
 from mlmissing.regression.formula import Formula
 from mlmissing.regression.likelihoods.base import Point, UnboundedError
 
+FEW_GROUPS = 30
+"""With fewer, a mixed model's df count groups. Rows would make group-level intervals too short."""
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -135,6 +138,7 @@ class Regression:
                 self.formula.random, labels, x, matrix, where, begin, reml
             )
             df -= len(peak.measures) - ("icc" in peak.measures)
+            df = min(df, _df_of_few_groups(x, response.groups))
             if self.is_robust and design.clusters is None:  # Only whole groups are independent.
                 design = SamplingDesign.of(clusters=response.groups)
         else:
@@ -255,6 +259,14 @@ class Regression:
 
     def _named(self, chosen: Bools) -> str:
         return listing(compress(self.labels, chosen))
+
+
+def _df_of_few_groups(x: Floats, groups: Any) -> float:
+    """The groups less the terms that are constant within them; infinite if the groups are many."""
+    _, first = np.unique(groups, return_index=True)
+    if len(first) >= FEW_GROUPS:
+        return np.inf
+    return float(len(first) - (x == x[first][groups]).all(axis=0).sum())
 
 
 def _plain(level: Any) -> Any:

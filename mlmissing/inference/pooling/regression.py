@@ -27,7 +27,6 @@ from mlmissing.regression.nesting import restrictions, stacked
 
 Designs = SamplingDesign | Sequence[SamplingDesign]
 """How the rows were sampled: those of every table, or those of each."""
-FEW_GROUPS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -347,11 +346,6 @@ def _notes(
             "support so many random effects."
         )
         notes.append(Note(text, kind=NoteKind.IMPROPER_SOLUTION))
-    if random and not regression.is_robust and (count := fits[0].counts["Groups"]) < FEW_GROUPS:
-        notes.append(
-            f"There are only {count} groups, and the degrees of freedom count rows, as mice's do. "
-            "So intervals are too short for a random slope, and for what varies only by group."
-        )
     return notes
 
 

@@ -184,6 +184,13 @@ def test_a_balanced_mixed_model_is_the_analysis_of_variance(frames, spread):
     assert pooled.bse["Intercept"] == pytest.approx(np.sqrt(between / 20), rel=1e-4)
 
 
+def test_with_few_groups_a_group_level_term_gets_the_t_test_of_the_group_means(frames):
+    frame = frames[0].assign(arm=lambda d: d.site % 2)
+    ours = fit_formula([frame], "score ~ arm + (1 | site)", imputed=False)
+    exact = smf.ols("score ~ arm", frame.groupby("site")[["score", "arm"]].mean()).fit()
+    assert_allclose(ours.conf_int(), exact.conf_int(), rtol=1e-4)
+
+
 def test_robust_errors_of_a_mixed_model_are_clustered_by_its_groups(frames):
     frame = frames[0]
     pooled = alone(frame, "score ~ x + (1 | site)", se="robust")
