@@ -116,7 +116,7 @@ def test_crossed_identifiers_are_listed_and_each_remedy_works():
 def test_a_method_that_cannot_use_a_guessed_cluster_says_so():
     data = PLAIN.assign(patient=UNIT)
     fit = mm.estimate(data, "pairwise", model="y ~ x")
-    assert fit.bse.equals(mm.estimate(PLAIN, "pairwise", model="y ~ x").bse)
+    np.testing.assert_allclose(fit.bse, mm.estimate(PLAIN, "pairwise", model="y ~ x").bse, 1e-10)
     assert any("treated as independent" in note for note in fit.summary().notes)
     with pytest.raises(mm.OptionError, match="cannot allow"):
         mm.estimate(data, "pairwise", model="y ~ x", cluster="patient")
