@@ -174,7 +174,7 @@ def impute(
         analysis = read_formula(formula, frame.columns) if formula else None
         if analysis is None and (family is not None or link is not None):
             raise OptionError(mention("{family} and {link} describe a {formula}, so give one."))
-        kind = analysis and chosen_family(family, link, analysis)
+        kind = chosen_family(family, link, analysis) if analysis else None
         named = {"columns": columns, "by": by, "treat": treat, "scale": scale, "bounds": bounds}
         design = imputation_design(
             frame, imputer, weights, cluster, strata, analysis, time, **named
@@ -267,8 +267,8 @@ def imputation_design(
         )
     ]
     in_terms = variables_of(analysis)
-    if cluster is None and (random := getattr(analysis, "random", None)):
-        cluster = random.group
+    if cluster is None and analysis and analysis.random:
+        cluster = analysis.random.group
     sampling = read_design(
         frame, weights, cluster, strata, variables=[*variables, *in_terms], innermost=True
     )

@@ -12,6 +12,7 @@ from mlmissing.notes import remedy
 
 MIXED = 1.1
 """The largest R-hat at which chains count as mixed."""
+NEARLY_MIXED = 1.2
 FEWEST_SPANS = 10
 """R-hat needs chains of this many thinning intervals."""
 MOST_LAGS = 100
@@ -65,6 +66,7 @@ def run_until_mixed(
     n_functions: int,
     fewest_steps: int,
     most_thin: int,
+    looks_again: bool = False,
 ) -> Run:
     """Run chains, and while they disagree, make the run so far burn-in and double `thin`.
 
@@ -80,6 +82,9 @@ def run_until_mixed(
     n_functions, fewest_steps, most_thin : int
         How many functions are traced, how long a run must be for its R-hat to be believed, and
         the thinning interval beyond which to give up.
+    looks_again : bool
+        Whether a first run that fails is judged again at half as long again, before `thin` grows.
+        That is cheaper where chains that mix well often fail by chance.
 
     Returns
     -------
@@ -94,16 +99,18 @@ def run_until_mixed(
         require_memory(size, "The chains' traces", remedy("Ask for a smaller {m} or {thin}."))
         traces, states = run(pending + length, thin, keep)
         traces, pending = traces[:, pending:], 0
-        done = Run(
-            states[:m],
-            traces,
-            schedule,
-            float(np.fmax.reduce(r_hat(traces), initial=0.0)) or np.nan,
-        )
+        if looks_again and not is_fixed and MIXED < _largest_r_hat(traces) < NEARLY_MIXED:
+            more, states = run(max(keep * thin, length // 2), thin, keep)
+            traces, length = np.hstack([traces, more]), length + more.shape[1]
+        done, looks_again = Run(states[:m], traces, schedule, _largest_r_hat(traces)), False
         thin = max(2 * thin, 2 * length // FEWEST_SPANS)
         if is_fixed or done.has_mixed or thin > most_thin:
             return done
         schedule = Schedule(chains, burn_in + length, thin, is_fixed)
+
+
+def _largest_r_hat(traces: Floats) -> float:
+    return float(np.fmax.reduce(r_hat(traces), initial=0.0)) or np.nan
 
 
 def r_hat(traces: Floats) -> Floats:

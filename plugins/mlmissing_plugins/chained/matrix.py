@@ -72,10 +72,13 @@ class Matrix:
 
     def put(self, c: int, rows: Ints, numbers: Floats) -> tuple[float, float]:
         """Give a column new model numbers in these rows, and return their mean and variance."""
-        shapes, constants, places = *self.layout[1:3], self.layout.of_column[c]
-        return _put(
-            self.values, self.products, self.n_fitted, shapes, constants, places, rows, numbers
-        )
+        return self._put(self.layout.of_column[c], self.products, rows, numbers)
+
+    def _put(
+        self, places: Ints, products: Floats, rows: Ints, numbers: Floats
+    ) -> tuple[float, float]:
+        shapes, constants = self.layout.shapes, self.layout.constants
+        return _put(self.values, products, self.n_fitted, shapes, constants, places, rows, numbers)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from mlmissing.plugin import Bools, Draft, Floats, ImputationData, Ints, kernel
 from mlmissing_plugins.chained.matrix import Layout, Matrix, Singles
+from mlmissing_plugins.chained.terms import PRODUCT
 
 
 class Members(NamedTuple):
@@ -34,15 +35,22 @@ class Members(NamedTuple):
 
 
 class ClusteredMatrix(Matrix):
-    """`means` is terms × clusters. A term that is itself a mean has no cross-products."""
+    """`means` is terms × clusters. Only terms that vary within them keep their cross-products."""
 
     def __init__(self, layout: Layout, draft: Draft, *, with_products: bool = True) -> None:
-        self.members = draft.data.remember(Members.of)
+        self.members, self.is_own = draft.data.remember(Members.of), draft.data.is_own
         self.means = np.ones((len(layout.place), len(self.members.sizes)))
         super().__init__(layout, draft, with_products=with_products)
 
     def put(self, c: int, rows: Ints, numbers: Floats) -> tuple[float, float]:
-        moments, layout, members = super().put(c, rows, numbers), self.layout, self.members
+        layout, members, places = self.layout, self.members, self.layout.of_column[c]
+        if self.is_own(c):
+            is_product = layout.shapes[places, 0] == PRODUCT
+            self._put(places[~is_product], self.products[:0], rows, numbers)
+            places = places[is_product]
+        moments = self._put(
+            places, self.products if len(places) else self.products[:0], rows, numbers
+        )
         _average(
             self.values,
             self.means,

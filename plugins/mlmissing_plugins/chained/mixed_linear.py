@@ -6,6 +6,7 @@ drawn with u integrated out, so the chain mixes as fast with small clusters as w
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,6 +40,21 @@ class MixedLinearModel(LinearModel):
             super().cost + 30_000 + self.n_clusters * (100 + k * k / 8) + 4 * len(self.target.rows)
         )
 
+    @cached_property
+    def shares_of_donors(self) -> list[tuple[Matching, Ints]]:
+        """A few holes need not search every row, so each draw takes one of these shares."""
+        matching, target = self.matching, self.target
+        every = len(target.rows) // max(ENOUGH_DONORS, DONORS_PER_HOLE * len(target.holes))
+        if matching is None or every < 2 or target.limits.shape[1] > 1:
+            return []
+        shares = []
+        for some in (slice(k, None, every) for k in range(every)):
+            values, scores = matching.values[some].copy(), matching.scores[some].copy()
+            shares.append(
+                (matching._replace(values=values, scores=scores), target.rows[some].copy())
+            )
+        return shares
+
     def start(self, layout: Layout) -> "MixedLinearEquation":
         return MixedLinearEquation(self, layout)
 
@@ -51,17 +67,11 @@ class MixedLinearEquation(LinearEquation):
     def __init__(self, model: MixedLinearModel, layout: Layout) -> None:
         super().__init__(model, layout)
         self.varying = np.append(0, self.places[model.n_between :])  # The constant counts the rows.
-        self.pairs, self.ratio, self.n_draws = np.ix_(self.varying, self.varying), 0.5, 0
+        self.ratio, self.n_draws = 0.5, 0
 
     def donors(self, rng: np.random.Generator) -> tuple[Matching | None, Ints]:
-        """A few holes need not search every row, so each draw takes a share of them."""
-        matching, rows = super().donors(rng)
-        every = len(rows) // max(ENOUGH_DONORS, DONORS_PER_HOLE * len(self.model.target.holes))
-        if matching is None or every < 2 or self.model.target.limits.shape[1] > 1:
-            return matching, rows
-        some = slice(int(every * rng.random()), None, every)
-        values, scores = matching.values[some].copy(), matching.scores[some].copy()
-        return matching._replace(values=values, scores=scores), rows[some].copy()
+        shares = self.model.shares_of_donors
+        return shares[int(len(shares) * rng.random())] if shares else super().donors(rng)
 
     def predictions(
         self, matrix: Matrix, donors: Ints, rng: np.random.Generator
@@ -84,12 +94,12 @@ class MixedLinearEquation(LinearEquation):
         if model.by_cluster:
             products = _weighted_sums(values, varying, *model.by_cluster, totals)
         elif len(target.other_rows) < len(target.rows):
-            products = matrix.products[self.pairs]
+            products = matrix.products.take(varying, axis=0).take(varying, axis=1)
             products -= cross_products(values, varying, target.other_rows, model.root_weights)
         else:
             products = cross_products(values, varying, target.rows, model.root_weights)
         self.slopes, self.effects, self.sd, self.ratio = _draw_parameters(
-            matrix.means[self.places[: model.n_between]],
+            matrix.means.take(self.places[: model.n_between], axis=0),
             totals,
             products,
             members.n_fitted,
