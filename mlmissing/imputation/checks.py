@@ -66,7 +66,8 @@ def require_columns(record: Record, columns: Sequence[Hashable]) -> bool:
             "If it was renamed, change the name back. If it is new data, impute again with it."
             + OVERRIDE
         )
-    if omitted := [name for name in used if not record.role(name).is_modelled]:
+    roles = {name: record.role(name) for name in used}
+    if omitted := [n for n, role in roles.items() if not (role.is_modelled or role.is_constant)]:
         raise PoolingError(
             f"The analysis uses {listing(omitted)}, which the imputation of {listing(imputed)} "
             "did not, so their relation would be biased towards zero. "
@@ -154,7 +155,7 @@ def require_formula(
     if not require_columns(record, written.columns):
         return
     formula = written
-    if any(str(name) in record.assigned for name in written.columns):
+    if any(name in record.assigned or name not in record.columns for name in written.columns):
         text = in_original_columns(record, written.text, written.columns, as_terms=True)
         try:
             formula = read_formula(text, record.columns)
@@ -169,8 +170,11 @@ def require_formula(
         family = None if family in ("gaussian", "cox", "mixed") else family
         given = {"formula": formula.text, "family": family, "link": link}
         advice = " and ".join(f"{{{name}}}" for name, value in given.items() if value)
-        if any(term.product for term in formula.terms) and not formula.survival:
-            advice += ", or with {by} for a product with a grouping column"
+        crossed = [name for term in formula.terms if term.product for name in term.columns]
+        roles = {str(name): record.role(name) for name in crossed if family is None}
+        if groups := [name for name, role in roles.items() if role.dummies and not role.is_imputed]:
+            given["by"] = groups[0]
+            advice += ", or with {by} for its products" * (not formula.survival)
         raise PoolingError(problem + mention(f"Impute again with {advice}.", **given) + OVERRIDE)
 
 

@@ -63,7 +63,10 @@ class Origin:
 
     def _roles(self) -> dict[Hashable, Role]:
         plan, allowed = self.plan, [model.fitted.supports for model in self.plan.groups.values()]
-        roles = {name: Role("not modelled", why) for name, why in plan.unmodelled.items()}
+        roles = {
+            name: Role("not modelled", why, is_constant=_is_constant(self.fitted_to[name]))
+            for name, why in plan.unmodelled.items()
+        }
         for each in plan.treatments:
             name = each.column.name
             roles[name] = Role(
@@ -107,3 +110,7 @@ class Origin:
         own_stream = [*self.seed.generate_state(4), 1]
         rng = np.random.default_rng(own_stream if seed is None else seed_sequence(seed))
         return frame, plan.fill_new(frame, observed, fitted_rows, rng)
+
+
+def _is_constant(cells: "pd.Series[Any]") -> bool:
+    return all(part.astype(str).nunique(dropna=False) == 1 for part in (cells.head(), cells))

@@ -29,6 +29,8 @@ class Role:
     values: str = ""
     is_modelled: bool = False
     is_imputed: bool = False
+    is_constant: bool = False
+    """Whether it has one value in every row, and so no relation that could have been missed."""
     is_category: bool = False
     is_discrete: bool = False
     """Whether it was imputed with its observed values only, as a category or a rating scale is."""

@@ -84,6 +84,8 @@ def test_a_derived_product_is_still_a_product(data, imps):
         imps.assign(x="x**2").fit("y ~ x")
     with pytest.raises(mm.PoolingError, match="uses 'o'"):
         imps.assign(change="y - o").fit("change ~ x")
+    with pytest.raises(mm.PoolingError, match="or with by='arm'"):
+        imps.fit("y ~ x * arm")
     suited = mm.impute(data, m=3, seed=1, formula="y ~ x * z")
     assert_allclose(suited.assign(**steps).fit("y ~ x + z + p").bse, suited.fit("y ~ x * z").bse)
     assert mm.estimate(suited.assign(**steps), model="y ~ x + z + p").m == 3
@@ -158,6 +160,13 @@ def test_a_cox_model_needs_imputations_made_for_it(data, imps):
     for other in (f"{formula} + y", f"{formula} + strata(arm)", "Surv(t, dead == 0) ~ x"):
         with pytest.raises(mm.PoolingError, match="formula="):
             suited.fit(other)
+
+
+def test_numbered_columns_and_constant_ones_are_not_refused(data):
+    numbers = mm.impute(data[["y", "x", "z"]].to_numpy(), m=2, seed=1, formula="0 ~ 1*2")
+    assert len(numbers.fit("0 ~ 1*2").params) == 4
+    assert len(numbers.assign(p="`1` * `2`").fit("0 ~ 1 + 2 + p").params) == 4
+    assert mm.impute(data.assign(k=2), m=2, seed=1).fit("I(y / k) ~ x").nobs == 240
 
 
 def test_a_model_of_counts_needs_their_log_and_one_of_rates_its_own_likelihood(data):
