@@ -16,6 +16,7 @@ from mlmissing.display.summary import Summary
 from mlmissing.errors import MlmissingError, OptionError, listing
 from mlmissing.gaussian.em import TOLERANCE
 from mlmissing.gaussian.levels.em import TwoLevelFit
+from mlmissing.gaussian.levels.likelihood import TwoLevel
 from mlmissing.gaussian.levels.sample import (
     MOST_TWO_LEVEL_ITERATIONS,
     ClusteredSample,
@@ -151,12 +152,8 @@ class TwoLevelEstimate(MomentEstimate):
         from scipy.special import stdtrit
 
         table, is_split = self._icc.to_frame(), np.logical_and(*self.sample.levels)
-        places = np.cumsum(self.sample.free) - 1
-        diagonal = np.diag(is_split)
-        w, b = (
-            places[pack_levels(self.fit.moments._make([0 * is_split, *pair])) > 0]
-            for pair in ((diagonal, 0 * diagonal), (0 * diagonal, diagonal))
-        )
+        labels, variances = self._labels, [self._pair_label(name, name) for name in table.index]
+        w, b = ([labels.index(each + end) for each in variances] for end in ("", ".l2"))
         cov, icc = self._sampling.cov, table["estimate"].to_numpy()
         spread = icc**2 * cov[w, w] - 2 * icc * (1 - icc) * cov[w, b] + (1 - icc) ** 2 * cov[b, b]
         errors = np.sqrt(spread) / np.diag(self.standard_cov)[is_split]
@@ -217,7 +214,7 @@ class TwoLevelEstimate(MomentEstimate):
     @property
     def _units(self) -> tuple[Ints, Floats]:
         scale, free = self.data.scale, self.sample.free
-        units = self.fit.moments._make([scale, np.outer(scale, scale), np.outer(scale, scale)])
+        units = TwoLevel(scale, np.outer(scale, scale), np.outer(scale, scale))
         return np.arange(np.count_nonzero(free)), pack_levels(units)[free]
 
     def _at_level(self, level: int) -> pd.DataFrame:

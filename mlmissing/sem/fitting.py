@@ -12,7 +12,7 @@ from mlmissing.gaussian.levels.sample import has_only_clusters
 from mlmissing.gaussian.sample import RowSample
 from mlmissing.notes import mention
 from mlmissing.options import Seed
-from mlmissing.results.sampling import Errors, sampling_covariance, uses_sandwich
+from mlmissing.results.sampling import Errors, Sampling, sampling_covariance, uses_sandwich
 from mlmissing.results.two_level import two_level_sampling
 from mlmissing.sem.estimation.loss import Loss
 from mlmissing.sem.estimation.normal_theory import FullInformation, TwoStage
@@ -70,7 +70,8 @@ def fit_model(
     >>> print(round(fit.params["Ozone~1"], 1))
     41.6
     """
-    parts, robust, choose_errors = model.split(data), uses_sandwich(data, se), sampling_covariance
+    parts, robust = model.split(data), uses_sandwich(data, se)
+    choose_errors: Callable[..., Callable[[], Sampling]] = sampling_covariance
     observe: Callable[[Sequence[Data]], Observed] = partial(_observe, ridge)
     if model.table.has_levels and kind in (FullInformation, TwoStage):
         raise OptionError("This method fits one level. For two, " + mention("omit {method}."))

@@ -54,12 +54,18 @@ def assert_same_estimates(ours, estimates, errors):
     np.testing.assert_allclose(ours.bse, errors, rtol=1e-3, atol=1e-8)
 
 
+def assert_same_parameters(fit, case):
+    """Compare the raw and the standardised solution, and return the peer's table."""
+    peer = peer_table(case["parameters"], fit.params)
+    assert_same_estimates(fit, peer["estimate"], peer["se"])
+    assert_same_estimates(fit.standardized, peer["std"], peer["std_se"])
+    return peer
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_estimates_and_errors(name):
     fit = fitted(name)
-    peer = peer_table(CASES[name]["parameters"], fit.params)
-    assert_same_estimates(fit, peer["estimate"], peer["se"])
-    assert_same_estimates(fit.standardized, peer["std"], peer["std_se"])
+    peer = assert_same_parameters(fit, CASES[name])
     # Where a factor is regressed on a column, lavaan's FMI changes with that column's origin.
     if "fmi" in peer and name != "sleep_factors":
         np.testing.assert_allclose(fit.fmi[fit.bse > 0], peer["fmi"][fit.bse > 0], atol=1e-3)

@@ -169,7 +169,7 @@ def _congruence(products: Floats, p: int) -> Floats:
     """From products Σ (packed X)(packed X)′, the maps from a halved M to the packed Σ XMX."""
     (i, j), places = np.tril_indices(p), _places(p)
     flat, width = products.reshape(len(products), -1), products.shape[2]
-    maps = flat.take(places[i][:, i] * width + places[j][:, j], axis=1)
+    maps: Floats = flat.take(places[i][:, i] * width + places[j][:, j], axis=1)
     maps += flat.take(places[i][:, j] * width + places[j][:, i], axis=1)
     return maps
 

@@ -60,7 +60,7 @@ def _with_clusters(data: Data) -> tuple[Dataset, Ints]:
 def _variation(data: Dataset) -> Variation:
     clusters, n = _with_clusters(data)[1], len(data.design.strata)
     deviations = data.values - cluster_values(data.values, clusters, n)[clusters]
-    within = (np.abs(deviations) > 0).any(axis=0)
+    within: Bools = np.count_nonzero(np.abs(deviations) > 0, axis=0) > 0
     for c in range(len(data.coding.columns)):  # A category is at a level with all its variables.
         within[data.coding.variables(c)] = within[data.coding.variables(c)].any()
     seen = ~np.isnan(data.values)
@@ -148,7 +148,7 @@ class ClusteredSample:
     @cached_property
     def free(self) -> Bools:
         """Which of the moments that `pack_levels` lists are estimated."""
-        pairs = [np.outer(has, has) for has in self.levels]
+        pairs = [np.outer(1.0 * has, has) for has in self.levels]
         return pack_levels(TwoLevel(np.ones(len(self.levels.within)), *pairs)) > 0
 
     @cached_property

@@ -91,19 +91,17 @@ class ObservedLevels(Observed):
 
 def check_levels(table: ParameterTable, parts: Sequence[Data]) -> None:
     """Raise unless each variable varies at its levels, and each cluster is in one group."""
-    (within, between), varies = (
-        (block.observes for block in table.groups[0]),
-        map(variation_in, parts),
-    )
-    for (in_rows, in_means), block in zip(list(varies), table.groups, strict=True):
+    within, between = (block.observes for block in table.groups[0])
+    for part in parts:
+        in_rows, in_means = variation_in(part)
         faults = {
-            "no value in some group, which two levels do not allow": table.left_out[block[0].group],
+            "no value in some group, which two levels do not allow": part.unlinked.diagonal(),
             "one value in a cluster, and can be only at level 2": within & ~in_rows,
             "several values in a cluster, and must be at level 1 too": ~within & in_rows,
             "the same mean in every cluster, and can be only at level 1": between & ~in_means,
         }
         for fault, chosen in faults.items():
-            if names := np.array(table.roles.observed)[chosen].tolist():
+            if names := list(compress(table.roles.observed, chosen)):
                 raise ModelError(f"{listing(names)} {'have' if names[1:] else 'has'} {fault}.")
     present = np.concatenate([np.unique(np.asarray(part.design.clusters)) for part in parts])
     if len(np.unique(present)) < len(present):

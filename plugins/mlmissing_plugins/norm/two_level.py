@@ -116,7 +116,7 @@ class TwoLevelChains(Chains):
         batches = list(zip(self.rows.batches, map(Generator, map(SFC64, seeds)), strict=True))
         for noise in zip(*(each.draw(len(traces), rng) for each in self.noises), strict=True):
             of_clusters, of_rows = self.rows.total(partial(_products, state, batches))
-            state = self._draw_parameters(state, of_clusters, of_rows, *noise, rng)
+            state = self._draw_parameters(state, of_clusters, of_rows, noise, rng)
             states.append(state)
         self._trace_levels(states, traces)
         return states
@@ -126,16 +126,15 @@ class TwoLevelChains(Chains):
         state: TwoLevelFiller,
         of_clusters: Floats,
         of_rows: Floats,
-        for_effects: Floats,
-        for_within: Floats,
+        bartlett: tuple[Floats, ...],
         rng: Generator,
     ) -> TwoLevelFiller:
         """The P step: (α, Ψ) given the clusters' f; G given Σ_W; and (μ, Σ_W) given G."""
-        mean, cov = _draw_moments(of_clusters + self.prior, 0.0, for_effects, rng)
+        mean, cov = _draw_moments(of_clusters + self.prior, 0.0, bartlett[0], rng)
         loadings, to_rest = self._draw_loadings(state.within, of_rows, rng), self.to_rest.copy()
         to_rest[:-1, : len(mean)] = -loadings
         of_rest = to_rest @ of_rows @ to_rest.T
-        centre, within = _draw_moments(of_rest, self.fit.ridge, for_within, rng)
+        centre, within = _draw_moments(of_rest, self.fit.ridge, bartlett[1], rng)
         if self.unlinked.any():
             unlink(within, self.unlinked)
         # Only the sum of the two means matters, so the latent entries of α are kept from drifting.

@@ -1,0 +1,6 @@
+source("harness.R")
+suppressMessages(library(pan))
+y <- as.matrix(data[names(data) != "school"])
+prior <- list(a = ncol(y), Binv = diag(ncol(y)), c = ncol(y), Dinv = diag(ncol(y)))
+run <- timed(function() pan(y, data$school, matrix(1, nrow(y)), 1, 1, prior, seed = 1, iter = 100))
+report(seconds = run$seconds, mean = unname(colMeans(run$value$y)))
