@@ -208,8 +208,12 @@ class SamplingDesign:
         return design.score_sums(np.asarray, size, scores).covariance
 
     def random_signs(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        """For each row, 1 or −1 at random, and the same throughout a cluster."""
-        signs = 2.0 * rng.integers(2, size=len(self.strata) or n_rows) - 1
+        """For each row a random sign, the same throughout a cluster: the wild bootstrap's draw.
+
+        Its square is k / (k − 1) for k clusters, since residuals vary less than errors do.
+        """
+        k = self.n_sampled[0] or n_rows
+        signs = rng.choice([-1.0, 1.0], len(self.strata) or n_rows) * np.sqrt(k / max(k - 1, 1))
         return signs if self.clusters is None else signs[self.clusters]
 
     def resample(self, n_rows: int, rng: np.random.Generator) -> Floats:
