@@ -41,7 +41,7 @@ def estimate_pooled(
     used = [*variables, *groups]
     completed, designs, facts, notes = imputations.prepare(used, request.design, force, used)
     if not force:
-        checks.require_model(imputations.record, used, group)
+        checks.require_model(imputations.record, used, group, request.syntax is not None)
     needed = list(dict.fromkeys([*used, *designs[0].names.columns]))
     frames, fits = [], []
     for number, frame in enumerate(progress(completed, "Fitting")):

@@ -5,14 +5,15 @@ relation is pulled towards zero by them, with intervals that look as good as eve
 reads the record alone, and so is the same for imputations in memory and from a file.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 from mlmissing.data.design import DesignNames
 from mlmissing.errors import LimitError, ModelError, PoolingError, listing
 from mlmissing.imputation.assigning import in_original_columns, original, quoted, sources
-from mlmissing.imputation.record import ADDED, Record
+from mlmissing.imputation.record import ADDED, DERIVED, Record
 from mlmissing.notes import Note, mention, remedy
 from mlmissing.regression.formula import Factor, Formula, Term, read_formula
 
@@ -110,7 +111,9 @@ def require_design(record: Record, columns: Sequence[Hashable], design: DesignNa
                 )
 
 
-def require_model(record: Record, columns: Sequence[Hashable], group: Hashable) -> None:
+def require_model(
+    record: Record, columns: Sequence[Hashable], group: Hashable, has_paths: bool
+) -> None:
     """A structural model gives each level of a category a term, and lets groups differ."""
     if not require_columns(record, columns):
         return
@@ -118,14 +121,13 @@ def require_model(record: Record, columns: Sequence[Hashable], group: Hashable) 
     _require_levels(record, [name for name in given if record.role(name).is_category])
     made_for = _made_for(record)
     is_suited = made_for and set(made_for.outcome.columns) <= set(sources(record, columns))
-    for name in columns:
-        if str(name) in record.assigned and name != group:
-            # Any outcome will do, since only the term is wanted.
-            text = in_original_columns(record, f"` ` ~ {quoted(name)}", [" ", name], as_terms=True)
-            (term,) = read_formula(text, [" ", *record.columns]).terms
-            if not (_is_plain(record, term) or (is_suited and _holds(record, made_for, term))):
+    for name in columns if has_paths else ():
+        if name != group and (str(name) in record.assigned or _follows(record, name)):
+            term = _as_term(record, name)
+            is_plain = _is_plain(record, term) and not _hides_a_curve(record, term, columns)
+            if not (is_plain or (is_suited and _holds(record, made_for, term))):
                 raise PoolingError(
-                    _lacks(f"{term.name}, which is {str(name)!r}")
+                    _lacks(f"the term {term.name}" + f", which is {name!r}" * (term.name != name))
                     + mention("Impute again with it in {formula}.")
                     + OVERRIDE
                 )
@@ -194,6 +196,7 @@ def _problem(record: Record, formula: Formula, family: str | None) -> str | None
         )
     for term in formula.terms:
         is_plain = not formula.survival and _is_plain(record, term, redrawn)
+        is_plain = is_plain and not _hides_a_curve(record, term, formula.columns)
         if not (is_plain or _holds(record, made_for, term)):
             return _lacks(f"the term {term.name}")
     if formula.random:
@@ -277,6 +280,32 @@ class ResultCheck(str):
 def _choosing(record: Record) -> list[str]:
     """The columns by which rows were chosen. To choose by one is to relate it to the others."""
     return [] if record.kept >= NEARLY_ALL else sources(record, (), record.queries)
+
+
+def _follows(record: Record, name: Hashable) -> bool:
+    """Whether a column's imputed cells were not drawn, but calculated from others that were."""
+    return record.role(name).treatment == DERIVED and record.role(name).is_imputed
+
+
+def _hides_a_curve(record: Record, term: Term, used: Collection[Hashable]) -> bool:
+    """Whether the term has a derived column that is a product or curve of what was drawn.
+
+    One that is nearly linear in its sources, as a body mass index is, can stand in for them. Beside
+    them, its coefficient rests on the curve alone.
+    """
+    for name in (str(each) for each in term.columns if _follows(record, each)):
+        role = record.role(name)
+        own = _as_term(replace(record, assigned={name: role.values}), name)
+        stands_in = role.is_nearly_linear and not {*own.columns} & {*map(str, used)}
+        if not (stands_in or _is_plain(record, own)) or _hides_a_curve(record, own, used):
+            return True
+    return False
+
+
+def _as_term(record: Record, name: Hashable) -> Term:
+    """A column as a term of a formula, written out if it was assigned. Any outcome will do."""
+    text = in_original_columns(record, f"` ` ~ {quoted(name)}", [" ", name], as_terms=True)
+    return read_formula(text, [" ", *record.columns]).terms[0]
 
 
 def _made_for(record: Record) -> Formula | None:

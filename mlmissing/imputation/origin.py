@@ -14,8 +14,11 @@ from mlmissing.data.na_values import NamedValues
 from mlmissing.data.table import numbers_like
 from mlmissing.imputation.encoder import Observed
 from mlmissing.imputation.plan import GroupKey, Plan
-from mlmissing.imputation.record import Record, Role, Unrelated
+from mlmissing.imputation.record import DERIVED, Record, Role, Unrelated
 from mlmissing.options import Seed, seed_sequence
+
+NEARLY_LINEAR = 0.98
+"""The least share of a derived column's variance that a line in its sources must explain."""
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,17 @@ class Origin:
                 scale=each.scale,
                 supports=sorted(set.intersection(*(set(own.get(name, ())) for own in allowed))),
             )
-        described = {d.name: ("derived", d.calculation.expression.text) for d in plan.rules.derived}
+        described = {d.name: (DERIVED, d.calculation.expression.text) for d in plan.rules.derived}
         described |= plan.design.described | dict.fromkeys(plan.by, ("groups", ""))
         for name, (treatment, values) in described.items():
             role = roles.get(name, Role(treatment))
             if not role.is_modelled and name in [*plan.by, *plan.design.columns, plan.time]:
                 role = replace(role, is_modelled=True, supports=["levels"])
             roles[name] = replace(role, treatment=treatment, values=values)
+        for derived in plan.rules.derived:
+            columns = [t.column for t in plan.treatments if t.column.name == derived.name]
+            numbers = numbers_like(self.fitted_to, [*columns, *derived.calculation.columns])
+            roles[derived.name] = replace(roles[derived.name], is_nearly_linear=_is_linear(numbers))
         return roles
 
     def fill(self, new_rows: Any, seed: Seed) -> tuple[pd.DataFrame, list[Filled]]:
@@ -114,3 +121,13 @@ class Origin:
 
 def _is_constant(cells: "pd.Series[Any]") -> bool:
     return all(part.astype(str).nunique(dropna=False) == 1 for part in (cells.head(), cells))
+
+
+def _is_linear(numbers: Floats) -> bool:
+    """Whether the complete rows show the first column to be nearly linear in the others."""
+    rows = numbers[~np.isnan(numbers).any(axis=1)]
+    if len(rows) < 5 * rows.shape[1]:
+        return False
+    rows = rows - rows.mean(axis=0)
+    residuals = rows[:, 0] - rows[:, 1:] @ np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
+    return bool(residuals.var() <= (1 - NEARLY_LINEAR) * rows[:, 0].var())

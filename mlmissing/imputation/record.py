@@ -18,6 +18,8 @@ VERSION = 1
 IGNORE = remedy("To go on without the record, unchecked, pass {record}.", record="ignore")
 ADDED = "added"
 """The treatment of a column that was put into the long table by hand."""
+DERIVED = "derived"
+"""That of a column that the imputation calculated. Its `values` are its expression."""
 Level: TypeAlias = str | bool | int | float
 
 
@@ -34,6 +36,8 @@ class Role:
     is_category: bool = False
     is_discrete: bool = False
     """Whether it was imputed with its observed values only, as a category or a rating scale is."""
+    is_nearly_linear: bool = False
+    """Whether it is derived, and a straight line in its sources explains nearly all of it."""
     dummies: bool = False
     """Whether each of its values had a term, so that any function of it is supported."""
     scale: str | None = None

@@ -39,6 +39,11 @@ def test_a_saved_imputation_is_checked(suffix):
     assert "uses 'Temp'" in run(f"pool out.{suffix} --formula 'Temp ~ Ozone'", code=2).stderr
 
 
+def test_a_column_that_is_assigned_to_incomplete_data_suits_the_formula():
+    flags = "--assign 'p=Solar_R * Wind' --formula 'Temp ~ Wind + p' --query 'Month > 5'"
+    assert "p" in json.loads(run(f"pool air.dta -m 2 {flags} --json").stdout)["estimates"]
+
+
 def test_a_saved_single_imputation_is_not_taken_for_data():
     run("impute air.dta --method em -o filled.csv")
     assert "best predictions" in run("table filled.csv", code=2).stderr

@@ -92,6 +92,19 @@ def test_a_derived_product_is_still_a_product(data, imps):
     assert_allclose(imps.assign(s="x + z").fit("y ~ s").bse, imps.fit("y ~ I(x + z)").bse)
 
 
+def test_so_is_a_product_that_the_imputation_derived(data):
+    options = {"m": 2, "seed": 1, "derived": {"p": "x * z", "s": "x + z", "twice": "2 * p"}}
+    imps = mm.impute(data[["y", "x", "z"]], **options)
+    for analyse in (lambda: imps.fit("y ~ twice"), lambda: mm.estimate(imps, model="y ~ p")):
+        with pytest.raises(mm.PoolingError, match=r"did not contain the term (p|twice),"):
+            analyse()
+    bent = mm.impute(data, m=2, seed=1, derived={"p": "(x + 30) * (z + 30)"})
+    with pytest.raises(mm.PoolingError, match="the term p,"):
+        bent.fit("y ~ x + z + p")
+    assert bent.fit("y ~ p").m == imps.fit("y ~ s").m == imps.fit("p ~ y").m == 2
+    assert mm.impute(data, formula="y ~ x + p", **options).fit("y ~ x + p").m == 2
+
+
 def test_tables_of_different_lengths_pool_by_rubins_rules(imps):
     subset = imps.query("x > -1").query("z < 2")
     tables = [table[(table["x"] > -1) & (table["z"] < 2)] for table in imps]
