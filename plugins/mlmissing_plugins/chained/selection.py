@@ -73,7 +73,8 @@ class Pilot:
         every = len(rows) // most + 1
         if clusters and not target.is_own and len(rows) < FEWEST_KEPT * every * clusters.n_fitted:
             # Small clusters go whole, or none would show the variance within.
-            return rows[np.unique(clusters.of_row[rows], return_inverse=True)[1] % every == 0]
+            _, places = np.unique(clusters.of_row[rows], return_inverse=True)
+            return rows.compress(places % every == 0)
         return thinned(rows, most)
 
     def main_terms(self, target: Target) -> Selection:
