@@ -31,7 +31,7 @@ from mlmissing.imputation.result import Imputations
 from mlmissing.imputation.rules import Rules
 from mlmissing.imputation.skips import choose_skips
 from mlmissing.imputation.steps import STEPS
-from mlmissing.imputation.terms import variables_of
+from mlmissing.imputation.terms import check_outcome, outcome_kind, variables_of
 from mlmissing.imputation.treatments import Kind, Match, by_label, choose_treatments
 from mlmissing.imputation.where import read_where
 from mlmissing.limits import require_memory
@@ -187,7 +187,7 @@ def impute(
 
         treatments = choose_treatments(
             design.once_per_cluster(table),
-            treat=design.kinds | by_label(frame, "treat", treat),
+            treat=design.kinds | outcome_kind(analysis, kind) | by_label(frame, "treat", treat),
             scale=scale,
             match=match,
             bounds=ranges.fixed_bounds,
@@ -205,6 +205,8 @@ def impute(
         groups = find_columns(frame, by, option("by"))
         if analysis:
             _require_modelled(analysis, table, [*groups, *design.columns])
+        if analysis and kind and (family is not None or analysis.survival):
+            check_outcome(analysis, kind, frame)
         unwanted = [name for name, mask in wanted.items() if mask is False]
 
         plan = Plan(treatments, rules, table.unmodelled, groups, analysis, count, unwanted, design)
@@ -304,14 +306,22 @@ def modelled_table(
     left_out += [*design.identifiers, *(ranges.limit_columns if columns is None else ())]
     if columns is not None:
         columns = [*find_columns(frame, columns, option("columns")), *design.predictors]
-    wanted = [*by_label(frame, "treat", treat), *design.predictors, *variables_of(analysis)]
+    wanted = [*by_label(frame, "treat", treat), *design.predictors]
+    wanted += [name for name in variables_of(analysis) if not _is_sure_event(name, analysis, frame)]
     return check_table(frame, columns, left_out or None, wanted=wanted or None)
 
 
 def _require_modelled(formula: Formula, table: Table, others: list[Hashable]) -> None:
     known = [*others, *(column.name for column in table.columns)]
-    if omitted := [name for name in formula.columns if name not in known]:
+    omitted = [name for name in formula.columns if name not in known]
+    if omitted := [name for name in omitted if not _is_sure_event(name, formula, table.frame)]:
         raise ModelError(
             option("formula")
             + f" uses {listing(omitted)}, which is not among the modelled columns."
         )
+
+
+def _is_sure_event(name: Hashable, formula: Formula | None, frame: pd.DataFrame) -> bool:
+    """With no censoring the event's column is constant, which is no fault."""
+    is_event = formula and formula.survival and name in formula.survival.event.columns
+    return bool(is_event) and frame[name].nunique(dropna=False) == 1

@@ -1,15 +1,20 @@
 """The analysis to come, and the terms of it that a table's own columns do not hold."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TypeAlias
 
+import numpy as np
+import pandas as pd
+
 from mlmissing.arrays import Floats
+from mlmissing.data.design import SIMPLE
 from mlmissing.imputation.calculation import NumbersOf, as_levels
-from mlmissing.imputation.treatments import Treatment, observed_values
-from mlmissing.regression.factors import learnt
+from mlmissing.imputation.treatments import Kind, Treatment, observed_values
+from mlmissing.regression.factors import PatsyFactor, learnt
 from mlmissing.regression.families import Family
+from mlmissing.regression.fit import Regression
 from mlmissing.regression.formula import Factor, Formula, Term
 
 Product: TypeAlias = tuple[Factor, ...]
@@ -40,7 +45,8 @@ class FormulaTerms:
         this group, such as `by`, drop out.
         """
         own = {treatment.column.name: treatment for treatment in treatments}
-        if not set(formula.outcome.columns) <= set(own):
+        outcome = formula.survival.time if formula.survival else formula.outcome
+        if not set(outcome.columns) <= set(own):
             return None
 
         def varying(terms: Sequence[Term]) -> Iterator[Product]:
@@ -91,6 +97,18 @@ class FormulaTerms:
         """A column as a formula sees it: a category has its levels, not their positions."""
         return as_levels(self.treatments[name].column, numbers_of(name))
 
+    def numbers(self, factor: Factor, numbers_of: NumbersOf) -> Floats:
+        """Part of the outcome as one number in each row, which for a category is its rank."""
+        if not factor.is_column:
+            variables = self._factor(factor, numbers_of)(numbers_of)
+            return variables @ np.arange(1.0, 1 + variables.shape[1])
+        (name,) = factor.columns
+        if any("levels" in step.keywords for step in factor.expression.steps):
+            values = self.values(name, numbers_of)
+            order = PatsyFactor(factor).eval(None, {(name, True): values}).levels
+            return 1.0 * pd.Index(order).get_indexer(pd.Index(values))
+        return numbers_of(name)
+
     def _factor(self, factor: Factor, learn_from: NumbersOf) -> Coded:
         name = factor.columns[0]
         if _is_by_level(factor, self.treatments[name]):
@@ -98,6 +116,21 @@ class FormulaTerms:
             return lambda numbers_of: 1.0 * (numbers_of(name)[..., None] == levels)
         function = learnt(factor, {n: self.values(n, learn_from) for n in factor.columns})
         return lambda numbers_of: function({n: self.values(n, numbers_of) for n in factor.columns})
+
+
+def check_outcome(formula: Formula, family: Family, frame: pd.DataFrame) -> None:
+    """Raise now, in the fit's own words, what a fit would say of the outcome after imputing."""
+    if frame[list(formula.outcome.columns)].notna().all(axis=1).any():
+        alone = replace(formula, terms=(), has_intercept=True, strata=(), random=None)
+        values = Regression(alone, family, [frame], [SIMPLE]).matrix(0).response.values
+        family.check_outcome(formula.outcome.name, values, "the table")
+
+
+def outcome_kind(formula: Formula | None, family: Family | None) -> dict[Hashable, Kind]:
+    """A multinomial outcome has no order, even if it is stored as numbers."""
+    if formula and family and family.name == "multinomial" and formula.outcome.factors[0].is_column:
+        return {formula.outcome.columns[0]: "nominal"}
+    return {}
 
 
 def variables_of(formula: Formula | None) -> list[Hashable]:
@@ -115,14 +148,15 @@ def _for_likelihood(
 ) -> Family:
     """A fit can do with the right mean, but a draw needs the outcome's whole distribution."""
     factor, *others = formula.outcome.factors
-    outcome = treatments[factor.columns[0]]
     if factor.is_column and not others and family.name in ("gaussian", "poisson"):
+        outcome = treatments[factor.columns[0]]
         if outcome.kind == "binary":
             return Family("binomial", "logit")
         if outcome.column.levels:
             return Family("ordinal" if outcome.column.ordered else "multinomial", "logit")
     # Real counts vary more than a Poisson's, whose likelihood would overrate what they show.
-    return Family("negative_binomial", family.link) if family.name == "poisson" else family
+    is_count = family.name in ("poisson", "negativebinomial")
+    return Family("negative_binomial", family.link) if is_count else family
 
 
 def _is_by_level(factor: Factor, treatment: Treatment) -> bool:

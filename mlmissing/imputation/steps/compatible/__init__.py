@@ -6,27 +6,53 @@ the analysis itself: candidates come from the first, and one is picked by the se
 """
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from mlmissing.arrays import Floats
+from mlmissing.arrays import Floats, Ints
+from mlmissing.errors import ConvergenceError
 from mlmissing.imputation.draft import Draft
 from mlmissing.imputation.samplers import pick
 from mlmissing.imputation.steps.compatible.columns import Columns
-from mlmissing.imputation.steps.compatible.covariates import Covariates
+from mlmissing.imputation.steps.compatible.covariates import Covariates, Prior
 from mlmissing.imputation.steps.compatible.design import Design
 from mlmissing.imputation.steps.compatible.outcome import OutcomeModel
 from mlmissing.imputation.steps.draw import Draw
+from mlmissing.imputation.terms import FormulaTerms
+from mlmissing.regression.families import Family
 
-CANDIDATES = 16
+_SAFE_LINKS = dict.fromkeys(["negative_binomial", "gamma", "inverse_gaussian"], "log")
+_SAFE_LINKS["binomial"] = "logit"
+TRIAL, CANDIDATES, MOST_CANDIDATES = 6, 10, 200
+FEW_SUITED = 2.0
+"""A hole is hard if the trial candidates' weights add up to less than this times the largest."""
+EFFORT = 40
+"""The hard holes share at most this many candidates for each hole of their column."""
 FORGOTTEN, MOST_ROUNDS = 0.02, 30
 """Rounds go on until about this share of the method's own bias is left."""
 
 
 def agree_with_formula(draft: Draft, draw: Draw) -> None:
-    """Gibbs sampling over the holes of the analysis, which starts from the method's draws."""
+    """A link that allows impossible means can have no maximum. A safe one then stands in."""
     if (terms := draft.data.terms) is None:
         return
+    name, families = terms.family.name, [terms.family]
+    if name in _SAFE_LINKS and terms.family.link != _SAFE_LINKS[name]:
+        families.append(Family(name, _SAFE_LINKS[name]))
+    for family in families:
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            _sample(draft, replace(terms, family=family), draw)
+            return
+    raise ConvergenceError(
+        f"The imputation cannot be made to agree with {terms.formula.text!r}, as that model did "
+        "not converge. Is the family right for the outcome, and are there enough rows?"
+    )
+
+
+def _sample(draft: Draft, terms: FormulaTerms, draw: Draw) -> None:
+    """Gibbs sampling over the holes of the analysis, which starts from the method's draws."""
     columns, rng = Columns(draft, terms, draw.identities), draw.rng
     if not columns.redrawn.any():
         return
@@ -46,7 +72,7 @@ def agree_with_formula(draft: Draft, draw: Draw) -> None:
             outcome.draw_parameters(rng)
             covariates.purge_auxiliaries(rng)
         for c in columns.incomplete:
-            _resample(columns, outcome, c, covariates.candidates(c, CANDIDATES, rng), rng)
+            _resample(outcome, c, covariates.prior(c, rng), rng)
         if left % 2 == 0:  # They take as long as the rest, and matter less.
             covariates.draw_auxiliaries(rng)
 
@@ -64,15 +90,31 @@ def _rounds(design: Design) -> int:
     return min(math.ceil(math.log(FORGOTTEN, np.sqrt(share).clip(0.1, 0.99))), MOST_ROUNDS)
 
 
-def _resample(
-    columns: Columns, outcome: OutcomeModel, c: int, candidates: Floats, rng: np.random.Generator
-) -> None:
-    rows, clusters = columns.holes[c], columns.data.clusters
-    is_own = columns.data.is_own(c)
-    leaders = clusters.leaders(rows) if clusters and is_own else slice(None)
-    candidates = candidates[:, leaders]
-    candidates[0] = columns.model[c][rows]  # Keeping the current value makes the step exact.
-    picked = pick(outcome.log_likelihood(columns.following(c, candidates), rows, is_own), rng)[
-        leaders
-    ]
-    outcome.design.update(columns.put(c, candidates[picked, np.arange(len(rows))]), rows)
+def _resample(outcome: OutcomeModel, c: int, prior: Prior, rng: np.random.Generator) -> None:
+    """Holes whose outcome few candidates suit, as in the tails of a curve, get many more.
+
+    Those are found on a trial set, since a choice that rested on the real one would bias it.
+    """
+    columns = outcome.columns
+    clusters = columns.data.clusters if columns.data.is_own(c) else None
+    holes, values = columns.holes[c], columns.model[c][columns.holes[c]]
+
+    def weighed(places: Ints, count: int) -> tuple[Floats, Floats, Ints | slice]:
+        rows, candidates = holes[places], prior(places, count)
+        leaders = clusters.leaders(rows) if clusters else slice(None)
+        candidates = candidates[:, leaders]
+        if count > TRIAL:  # Keeping the current value among them makes the step exact.
+            candidates[0] = values[places]
+        moved = columns.following(c, candidates, rows)
+        return candidates, outcome.log_likelihood(moved, rows, bool(clusters)), leaders
+
+    is_hard = np.zeros(len(holes), np.bool_)
+    if outcome.design.terms.products:  # Without them, the method's draws start near enough.
+        log_weights = weighed(np.arange(len(holes)), TRIAL)[1]
+        is_hard = np.exp(log_weights - log_weights.max(axis=0)).sum(axis=0) < FEW_SUITED
+    many = int(np.clip(EFFORT * len(holes) / max(is_hard.sum(), 1), CANDIDATES, MOST_CANDIDATES))
+    for chosen, count in ((~is_hard, CANDIDATES), (is_hard, many)):
+        if len(places := np.flatnonzero(chosen)):
+            candidates, log_weights, leaders = weighed(places, count)
+            values[places] = candidates[pick(log_weights, rng)[leaders], np.arange(len(places))]
+    outcome.design.update(columns.put(c, values), holes)

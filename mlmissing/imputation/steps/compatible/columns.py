@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlmissing.arrays import Floats, Ints
+from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.imputation.calculation import NumbersOf
 from mlmissing.imputation.derived import Derived
 from mlmissing.imputation.draft import Draft
@@ -40,7 +40,9 @@ class Columns:
         data = draft.data
         self.model = [draft.column(c) for c in range(len(data.treatments))]
         self._curves: dict[int, tuple[Floats, Floats] | None] = {}
-        self.outcome = [data.position[name] for name in formula.outcome.columns]
+        self.outcome = [
+            data.position[name] for name in formula.outcome.columns if name in data.position
+        ]
         named = {data.position[name] for name in formula.columns if name in data.position}
         strata = {data.position.get(name) for name in formula.groups}
 
@@ -60,6 +62,7 @@ class Columns:
         """False for the rows that the analysis leaves out, as they skip one of its questions."""
         for c in named:
             self.is_analysed[data.missing[c][data.skipped(c)]] = False
+        self.analysed_rows = np.flatnonzero(self.is_analysed[: data.n_fitted])
         self.places = [
             np.flatnonzero(self._is_free(c) & (c not in calculated | tied | strata))
             for c in range(len(self.model))
@@ -111,17 +114,17 @@ class Columns:
                 moved.add(follower.column)
         return moved
 
-    def following(self, c: int, model: Floats) -> dict[int, Floats]:
-        """These values for a column's holes, and the values that its followers would then have."""
+    def following(self, c: int, model: Floats, rows: Ints) -> dict[int, Floats]:
+        """These values for some of a column's holes, and the values that its followers would then have."""
         moved = {c: model}
         for follower in self.followers:
             if moved.keys() & follower.sources:
-                moved[follower.column] = follower.value(self.model_of(self.holes[c], moved))
+                moved[follower.column] = follower.value(self.model_of(rows, moved))
         return moved
 
     def put(self, c: int, model: Floats) -> set[int]:
         """Fill a column's holes, and say which columns have changed."""
-        moved = self.following(c, model)
+        moved = self.following(c, model, self.holes[c])
         for k, values in moved.items():
             self.model[k][self.holes[c]] = values
             cells = self.model[k][self.data.missing[k]]
@@ -139,11 +142,12 @@ class Columns:
             else data.treatments[c].from_model(model_of(c))
         )
 
-    def _is_free(self, c: int) -> np.ndarray:
-        """A hole is not, if its row skipped the question or observes a column that follows it."""
+    def _is_free(self, c: int) -> Bools:
+        """A hole is not, if its row is left out or observes a column that follows it."""
         rows = self.data.missing[c]
+        is_left = self.data.skipped(c) | ~(self.is_analysed[rows] | self.data.is_own(c))
         followers = self.data.numbers[np.ix_(rows, list(self.moved_by(c)))]
-        return ~self.data.skipped(c) & np.isnan(followers).all(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(~is_left & np.isnan(followers).all(axis=1))
 
     def _followers(self, identities: Sequence[Identity]) -> tuple[list[Follower], set[int]]:
         """Each after its sources; and the columns that are tied together in some other way."""

@@ -1,10 +1,13 @@
 """The models of the predictors given each other, and the auxiliary columns' part in them.
 
-The outcome's model is the analysis alone, so an auxiliary column a informs a predictor x through
-the other factor. It may stand for the outcome y as well, and would then bring back the method's
-relation of x to y. So it enters as a* = a − γy, where γ is its slope on y given the predictors.
-As a* says nothing more about y, p(x | a, y) ∝ p(x | a*) · p(y | x).
+An auxiliary column a that acts on the outcome y joins the outcome's model. Any other informs a
+predictor x through x's own model. It may stand for y as well, and would then bring back the
+method's relation of x to y. So it enters as a* = a − γy, where γ is its slope on y given the
+predictors. As a* says nothing more about y, p(x | a, y) ∝ p(x | a*) · p(y | x).
 """
+
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,8 +25,14 @@ drawn again with them. If always, it says nothing about them and would only hold
 NOT_NORMAL = 10.0
 """Residuals whose Jarque–Bera statistic is larger than this are matched to donors."""
 EVIDENCE = 3.0
+"""The gain in deviance at which an auxiliary column is taken to act on the outcome."""
 JITTER = 0.12
 """In residual SDs. The nearest donors alone are too few to hold the value that an outcome needs."""
+TAIL_SCORE, STRETCH = 1.5, 0.25
+"""The normal score at which a tail starts, and the SD of the log of a stretch beyond it."""
+
+Prior: TypeAlias = Callable[[Ints, int], Floats]
+"""Gives so many candidates for each of a column's holes at these places: count × holes."""
 
 
 class Covariates:
@@ -58,11 +67,12 @@ class Covariates:
         """
         columns, n = self.columns, self.columns.data.n_fitted
         chosen = [a for a in self.auxiliaries if columns.moved_by(a).isdisjoint(columns.outcome)]
+        chosen = [a for a in chosen if not columns.data.skipped(a).any()]
         if not (chosen and columns.incomplete):
             return []
         self.outcome.draw_parameters(rng)
-        own = [self.columns.features([a]) for a in chosen]
-        plain = np.hstack([self.design.x[:, :1], self.columns.features(columns.predictors)])
+        own = [columns.features([a]) for a in chosen]
+        plain = np.hstack([self.design.x[:, :1], columns.features(columns.predictors)])
 
         def misfit(more: Floats) -> Floats:
             x, values = np.hstack([plain, more])[:n], np.hstack(own)[:n]
@@ -73,22 +83,28 @@ class Covariates:
         gain = misfit(self._outcome_features()) - misfit(self.outcome.residuals())
         return [a for a, each in zip(chosen, gain, strict=True) if each > EVIDENCE]
 
-    def candidates(self, c: int, count: int, rng: np.random.Generator) -> Floats:
-        """Count × holes. The model is fitted to all rows, as the observed ones are selected."""
-        moved = self.columns.moved_by(c)
+    def prior(self, c: int, rng: np.random.Generator) -> Prior:
+        """A predictor's model. It is fitted to imputed values too, as the rest are selected."""
+        columns, treatment = self.columns, self.columns.data.treatments[c]
         purged = (self._purged[a] for a in self._informative[c])
-        predictors = np.hstack([self.design.without(moved), *purged])
-        index, sampler, sd = self._model(c, predictors, np.arange(self.columns.data.n_fitted), rng)
-        rows, limits = self.columns.holes[c], self.columns.limits(c)
-        limits = limits if limits.shape[1] == 1 else np.tile(limits, count)
-        wanted = np.tile(index[rows], (count, 1))
-        if isinstance(sampler, NormalErrors):  # Few pass a limit, and truncating is slow.
-            mean, treatment = wanted[:, 0], sampler.treatment
-            drawn = mean + sd * rng.standard_normal(len(mean))
-            return within_limits(treatment, drawn, mean, sd, limits, rng).reshape(count, -1)
-        if isinstance(sampler, Donors):
-            wanted += JITTER * sd * rng.standard_normal(wanted.shape)
-        return sampler.draw(wanted, limits, rng).reshape(count, -1)
+        predictors = np.hstack([self.design.without(columns.moved_by(c)), *purged])
+        index, sampler, sd = self._model(c, predictors, columns.analysed_rows, rng)
+        index, ends = index[columns.holes[c]], columns.limits(c)
+
+        def candidates(places: Ints, count: int) -> Floats:
+            wanted = np.tile(index[places], (count, 1))
+            limits = ends if ends.shape[1] == 1 else np.tile(ends[:, places], count)
+            if isinstance(sampler, NormalErrors):  # Few pass a limit, and truncating is slow.
+                drawn = wanted[:, 0] + sd * rng.standard_normal(len(wanted))
+                drawn = within_limits(treatment, drawn, wanted[:, 0], sd, limits, rng)
+            elif isinstance(sampler, Donors):
+                wanted += JITTER * sd * rng.standard_normal(wanted.shape)
+                drawn = self._with_tail(c, sampler.draw(wanted, limits, rng), limits, rng)
+            else:
+                drawn = sampler.draw(wanted, limits, rng)
+            return drawn.reshape(count, -1)
+
+        return candidates
 
     def purge_auxiliaries(self, rng: np.random.Generator) -> None:
         """Bayesian bootstrap weights make γ a draw, and keep exact relations among the columns."""
@@ -113,7 +129,7 @@ class Covariates:
         columns, data = self.columns, self.columns.data
         for a in self._stale:
             others = [k for k in self.auxiliaries if k != a]
-            parts = [self.design.x[:, 1:], self.columns.features(others)]
+            parts = [self.design.x[:, 1:], columns.features(others)]
             if columns.moved_by(a).isdisjoint(columns.outcome):
                 parts.append(self._outcome_features())
             censored = data.missing[a][data.censored(a) & (data.missing[a] < data.n_fitted)]
@@ -140,6 +156,20 @@ class Covariates:
         if treatment.points is None and not treatment.is_redrawn:
             return index, NormalErrors(treatment, sd), sd
         return index, calibrate(treatment, index[rows], values, wanted, rng), sd
+
+    def _with_tail(self, c: int, drawn: Floats, limits: Floats, rng: np.random.Generator) -> Floats:
+        """Smooth a long upper tail, since its largest values may be the very ones that are lost."""
+        treatment, curve = self.columns.data.treatments[c], self.columns.curve(c)
+        if curve is None or treatment.match == "exact" or treatment.high < np.inf:
+            return drawn
+        low, middle, start = np.interp([-TAIL_SCORE, 0, TAIL_SCORE], curve[1], curve[0])
+        if start - middle <= middle - low:
+            return drawn
+        tail = np.flatnonzero(drawn > start)
+        stretch = rng.lognormal(-(STRETCH**2) / 2, STRETCH, len(tail))
+        own = limits if limits.shape[1] == 1 else limits[:, tail]
+        drawn[tail] = treatment.possible(start + (drawn[tail] - start) * stretch, own)
+        return drawn
 
     def _outcome_features(self) -> Floats:
         values = np.hstack([self.columns.features(self.columns.outcome), self.outcome.features()])

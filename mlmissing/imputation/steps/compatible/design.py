@@ -60,7 +60,7 @@ class Design:
 
     def _add_product(self, product: Product) -> None:
         columns, numbers_of = self.columns, self.columns.numbers_of
-        fitted = columns.model_of(np.flatnonzero(columns.is_analysed[: columns.data.n_fitted]))
+        fitted = columns.model_of(columns.analysed_rows)
         coded = self.terms.coded(product, numbers_of(fitted))
         values = np.ma.masked_invalid(coded(numbers_of(fitted)))
         centre, sd = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)

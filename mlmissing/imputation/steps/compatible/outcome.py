@@ -1,6 +1,7 @@
 """The analysis itself: a draw of its parameters, and the outcome's likelihood at them."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from mlmissing.arrays import Bools, Floats, Ints
 from mlmissing.data.design import sum_by
 from mlmissing.imputation.samplers import Donors, calibrate
 from mlmissing.imputation.steps.compatible.design import Design
+from mlmissing.imputation.treatments import nearest
 from mlmissing.regression.families import Family, events
-from mlmissing.regression.formula import Factor
 from mlmissing.regression.likelihoods import Likelihood, Model, Response
 
 _BY_LEVEL = ("binomial", "ordinal", "multinomial")
@@ -41,7 +42,7 @@ class OutcomeModel:
         x, slopes = design.x[rows], np.vstack([0 * model.slopes[: self._first], model.slopes])
         effects = np.zeros_like(x)
         if self.clusters and not is_own:
-            effects[:, design.random] = model.effects[self.clusters.of_row[rows]]
+            effects[:, design.random] = self._effects(model)[rows]
         index = x @ slopes + (x * effects).sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
             for block in design.using(moved):
@@ -67,7 +68,7 @@ class OutcomeModel:
         self._wider = model = self._draw(likelihood, x, rows, self._wider, rng)
         index = x @ model.slopes
         if self.clusters:
-            effects = model.effects[self.clusters.of_row]
+            effects = self._effects(model)
             index += (self.design.x[:, self.design.random] * effects).sum(axis=1, keepdims=True)
 
         treatment, values, wanted = data.treatments[c], columns.model[c][rows], index[holes]
@@ -118,8 +119,9 @@ class OutcomeModel:
     def _by_cluster(self, model: Model, loglik: Floats, index: Floats, rows: Ints) -> Floats:
         """Integrate the random effects out: add ½ s′Vs, as for the two-level normal model."""
         assert self.clusters is not None
+        assert model.cov is not None
         sd = np.sqrt(model.extra)
-        z = self.design.x[np.ix_(rows, self.design.random)] * self._counts[rows, None] / sd
+        z = self.design.x[rows][:, self.design.random] * self._counts[rows, None] / sd
         of_row, n = np.unique(self.clusters.of_row[rows], return_inverse=True)[1], len(rows)
         n_clusters, q = of_row.max() + 1, z.shape[1]
 
@@ -130,7 +132,13 @@ class OutcomeModel:
         residuals = (self.response.values[rows] - index).T / sd
         s, a = totals(z[:, :, None] * residuals[:, None]), totals(z[:, :, None] * z[:, None])
         shared = (s * np.linalg.solve(np.eye(q) + model.cov @ a, model.cov @ s)).sum(axis=1) / 2
-        return (totals(loglik.T) + shared)[of_row].T
+        return np.asarray(totals(loglik.T) + shared)[of_row].T
+
+    def _effects(self, model: Model) -> Floats:
+        """Those of each row's cluster."""
+        assert self.clusters is not None
+        assert model.effects is not None
+        return model.effects[self.clusters.of_row]
 
     def _draw(
         self,
@@ -146,34 +154,31 @@ class OutcomeModel:
         return likelihood.draw(x[rows], rng, near, z, len(self.clusters.sizes))
 
     def read_outcome(self) -> None:
-        columns, formula = self.columns, self.design.terms.formula
+        columns, terms, formula = self.columns, self.design.terms, self.design.terms.formula
+        numbers = partial(
+            terms.numbers, numbers_of=columns.numbers_of(columns.model_of(slice(None)))
+        )
         event = entry = None
         groups = self.clusters.of_row if self.clusters else None
         if survival := formula.survival:
-            values = self._values(survival.time)
-            event = events(self._values(survival.event), survival.event.expression.text)
-            entry = survival.entry and self._values(survival.entry)
+            values = numbers(survival.time)
+            entry = numbers(survival.entry) if survival.entry else None
+            event = np.ones(len(values))
+            if set(survival.event.columns) <= set(terms.treatments):  # Or nothing is censored.
+                event = events(numbers(survival.event), survival.event.expression.text)
             strata = [columns.draft.numbers_of(name) for name in formula.strata]
             groups = np.unique(strata, axis=1, return_inverse=True)[1].ravel() if strata else None
         else:
-            values = np.prod([self._values(factor) for factor in formula.outcome.factors], axis=0)
+            values = np.prod([numbers(factor) for factor in formula.outcome.factors], axis=0)
         self._counts: Bools = columns.is_analysed & np.isfinite(values)
+        """The rows whose outcome has a say."""
         rows = np.flatnonzero(self._counts[: columns.data.n_fitted])
         values = np.where(self._counts, values, values[rows[0]])
         if self.family.name in _BY_LEVEL:
-            levels = np.unique(values[rows])
-            values = np.searchsorted(levels[:-1], values).astype(np.float64)
-        elif self.design.terms.is_linear:
+            seen = ~np.isnan(columns.data.numbers[:, columns.outcome][rows]).any(axis=1)
+            values = nearest(np.unique(values[rows[seen]]), values).astype(np.float64)
+        elif terms.is_linear:
             values = (values - values[rows].mean()) / (values[rows].std() or 1.0)
         self.response = Response(values, event=event, entry=entry, groups=groups)
         self._likelihood = self.family.likelihood(self.response.take(rows))
         self._fitted = slice(None) if len(rows) == len(values) else rows
-
-    def _values(self, factor: Factor) -> Floats:
-        """A category gives the positions of its levels."""
-        columns = self.columns
-        numbers_of = columns.numbers_of(columns.model_of(slice(None)))
-        if factor.is_column:
-            return numbers_of(factor.columns[0])
-        variables = self.design.terms.coded((factor,), numbers_of)(numbers_of)
-        return variables @ np.arange(1.0, 1 + variables.shape[1])
