@@ -100,8 +100,9 @@ def fit(
         note = "The formula's columns have no missing value, so nothing was imputed."
         return fit_complete_rows(frame, formula, family, link, se, design).annotated(notes=[note])
 
+    analysis: dict[str, Any] = {"formula": formula, "family": family or "gaussian", "link": link}
+
     def with_count(count: int) -> PooledRegression:
-        analysis = {"formula": formula, "family": family, "link": link}
         imputations = impute(data, method, m=count, seed=root, **analysis, **design, **options)
         pooled = imputations.fit(formula, family, link=link, se=se, force=force, **design)
         notes = [Note.of(note) for note in imputations.summary().notes]

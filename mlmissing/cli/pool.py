@@ -61,7 +61,6 @@ def pool(
     margins: bool,
     predict: Path | None,
     times: list[str] | None,
-    force: bool,
     settings: dict[str, Any],
     output: Path | None,
     as_json: bool,
@@ -85,7 +84,7 @@ def pool(
 
     imputing, opening = keywords(settings, **taken(*IMPUTING)), taken(*OPENING)
     design, regression = taken(*DESIGN), taken("formula", "family", "link")
-    analysis, modelling = taken("se") | design | {"force": force}, keywords({}, **flags)
+    analysis, modelling = taken("se", "force") | design, keywords({}, **flags)
     wanted = keywords({}, against=against, margins=margins or None, predict=predict)
     _check_flags(regression, modelling, wanted, times, output)
     check_output(output)
@@ -93,13 +92,16 @@ def pool(
     new_rows = _new_rows(predict, output)
 
     result: Any
-    is_reshaped = opening["assign"] or "query" in opening
-    if regression and not (against or is_reshaped or is_saved(data, opening["record"])):
+    is_direct = bool(regression) and not is_saved(data, opening["record"])
+    if is_direct:  # The imputation must know of a new column, if the formula is to use it.
+        added = {
+            name: opening["assign"].pop(name) for name in [*opening["assign"]] if name not in data
+        }
+        imputing |= {"derived": imputing.get("derived", {}) | added} if added else {}
+    if is_direct and not (against or opening["assign"] or "query" in opening):
         result = _imputed_and_fitted(data, regression | analysis | imputing)
     else:
         suited = regression | design | keywords({}, by=flags["group"])
-        if added := {name: text for name, text in opening["assign"].items() if name not in data}:
-            suited |= {"derived": added} if regression else {}
         imputations = opened(data, imputing, suited, **opening)
         if against:
             full = regression.pop("formula")
@@ -164,10 +166,10 @@ def _show_predictions(
 ) -> None:
     """Each prediction is beside its row's own columns."""
     rows = rows.set_axis(range(1, len(rows) + 1)).rename_axis("row")
-    at = times and [click.FLOAT(time) for time in times]
+    at = [click.FLOAT(time) for time in times] if times else None
     predicted = result.predict(rows, times=at)
     table = predicted.reset_index(list(range(1, predicted.index.nlevels)))
-    table = rows.join(table, how="right", lsuffix="_given")
+    table = rows.drop(columns=table.columns, errors="ignore").join(table, how="right")
     if output:
         mm.write(table.reset_index(drop=True), output, source=source_file())
     show(replace(result.summary(), title="Predictions", tables={"Predictions": table}), as_json)

@@ -108,7 +108,7 @@ def of_regression(request: ReportRequest, method: str, fit: PooledRegression) ->
     """Only the slopes are shown, and an intercept where that is the outcome's own level."""
     assert request.family is not None
     table, ratio = fit.to_frame().reindex(columns=COLUMNS), request.family.ratio
-    kinds = dict.fromkeys(fit.slopes, (ratio or COEFFICIENTS, ""))
+    kinds = dict.fromkeys(map(str, fit.slopes), (ratio or COEFFICIENTS, ""))
     if "Intercept" in table.index and not (kinds and ratio):
         kinds["Intercept"] = "Intercepts", ""
     if ratio:

@@ -157,8 +157,8 @@ def _fit_model(found: Findings, accepted: Collection[str]) -> None:
     with found.attempt(LISTWISE):
         analyses[LISTWISE] = estimates.by_deletion(request)
     with found.attempt(IMPUTATION, accepted):
-        options = _for_imputing(request, accepted) | {"m": request.m or FIRST_M}
-        found.imputations = impute(request.rows, **options)
+        options = _for_imputing(request, accepted)
+        found.imputations = impute(request.rows, m=request.m or FIRST_M, **options)
         analyses[IMPUTATION] = estimates.by_imputation(request, found.imputations)
     with found.attempt(FIML):
         analyses[FIML] = estimates.by_likelihood(request)

@@ -150,7 +150,7 @@ def _imputation(found: Findings) -> list[str]:
     )
     if (treatments["treatment"][treatments["filled"] > 0] != "continuous").any():
         text += ", with categorical and bounded variables kept to their possible values"
-    contents = {
+    contents: dict[str, list[Any]] = {
         "random intercepts for {}": [record.cluster] * (record.is_two_level and not record.time),
         "one row for each subject, and columns for each {}": [record.time],
         "{} among its predictors": list(plan.design.predictors),

@@ -75,7 +75,9 @@ class ReportRequest:
         options: Mapping[str, Any],
     ) -> "ReportRequest":
         formula = _checked_formula(frame, columns, exclude, options)
-        family = formula and chosen_family(options.get("family"), options.get("link"), formula)
+        family = (
+            chosen_family(options.get("family"), options.get("link"), formula) if formula else None
+        )
         weights, cluster, strata = map(options.get, ("weights", "cluster", "strata"))
         if formula is None:
             needed = _checked_model(cls.estimator, frame, columns, exclude, options)
