@@ -85,7 +85,7 @@ class Encoder:
             _treatment([treatments[c] for c in each], numbers[:, k])
             for k, each in enumerate(members)
         ]
-        terms = FormulaTerms.of(formula, family, own) if formula and family else None
+        terms = FormulaTerms.of(formula, family, own, rules.derived) if formula and family else None
         model, columns = _model_numbers(own, numbers), [treatment.column for treatment in own]
         if not is_whole_table or model is not numbers:
             columns = measure([treatment.model_column() for treatment in own], model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,9 @@ import pandas as pd
 from mlmissing.arrays import Floats
 from mlmissing.data.design import SIMPLE
 from mlmissing.imputation.calculation import NumbersOf, as_levels
+from mlmissing.imputation.derived import Derived
 from mlmissing.imputation.treatments import Kind, Treatment, observed_values
+from mlmissing.regression.expressions import Expression
 from mlmissing.regression.factors import PatsyFactor, learnt
 from mlmissing.regression.families import Family
 from mlmissing.regression.fit import Regression
@@ -37,7 +39,11 @@ class FormulaTerms:
 
     @classmethod
     def of(
-        cls, formula: Formula, family: Family, treatments: Sequence[Treatment]
+        cls,
+        formula: Formula,
+        family: Family,
+        treatments: Sequence[Treatment],
+        derived: Sequence[Derived],
     ) -> "FormulaTerms | None":
         """None for a linear or logistic regression on the columns as they stand.
 
@@ -74,7 +80,10 @@ class FormulaTerms:
         terms = cls(formula, likelihood, own, products, random)
         is_logistic = (likelihood.name, likelihood.link) == ("binomial", "logit")
         is_plain = terms.is_linear or (is_logistic and formula.outcome.factors[0].is_column)
-        return terms if products or random or not is_plain else None
+        # A derived column can be a product or a curve under another name.
+        is_used = any(each.name in term.columns for each in derived for term in formula.terms)
+        is_curved = is_used and not all(_is_sum(each.calculation.expression) for each in derived)
+        return terms if products or random or is_curved or not is_plain else None
 
     @property
     def is_linear(self) -> bool:
@@ -157,6 +166,15 @@ def _for_likelihood(
     # Real counts vary more than a Poisson's, whose likelihood would overrate what they show.
     is_count = family.name in ("poisson", "negativebinomial")
     return Family("negative_binomial", family.link) if is_count else family
+
+
+def _is_sum(expression: Expression) -> bool:
+    """Whether it only adds columns and rescales them, as a mean of items does."""
+    return all(
+        step.name in ("column", "constant", "Add", "Sub", "USub")
+        or (step.name in ("Mult", "Div") and before.name == "constant")
+        for before, step in pairwise(expression.steps)
+    )
 
 
 def _is_by_level(factor: Factor, treatment: Treatment) -> bool:

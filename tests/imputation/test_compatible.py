@@ -102,6 +102,12 @@ def test_a_total_moves_with_its_items(product, options):
     np.testing.assert_allclose(filled["x"], filled["a"] + filled["b"], atol=1e-6)
 
 
+def test_a_derived_product_is_a_product(product):
+    holed = product.assign(x=delete(product["x"], 0.35, product["y"], np.random.default_rng(13)))
+    pooled = mm.fit(holed, "y ~ x + z + p", derived={"p": "x * z"}, m=3, seed=1)
+    assert pooled.params["p"] == pytest.approx(mm.fit(product, "y ~ x * z").params["x:z"], abs=0.04)
+
+
 def test_values_stay_possible(airquality):
     rng = np.random.default_rng(7)
     data = airquality.assign(

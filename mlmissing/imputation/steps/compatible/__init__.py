@@ -109,7 +109,7 @@ def _resample(outcome: OutcomeModel, c: int, prior: Prior, rng: np.random.Genera
         return candidates, outcome.log_likelihood(moved, rows, bool(clusters)), leaders
 
     is_hard = np.zeros(len(holes), np.bool_)
-    if outcome.design.terms.products:  # Without them, the method's draws start near enough.
+    if outcome.design.terms.products or columns.followers:  # Or the method's draws start near.
         log_weights = weighed(np.arange(len(holes)), TRIAL)[1]
         is_hard = np.exp(log_weights - log_weights.max(axis=0)).sum(axis=0) < FEW_SUITED
     many = int(np.clip(EFFORT * len(holes) / max(is_hard.sum(), 1), CANDIDATES, MOST_CANDIDATES))

@@ -115,7 +115,7 @@ class Columns:
         return moved
 
     def following(self, c: int, model: Floats, rows: Ints) -> dict[int, Floats]:
-        """These values for some of a column's holes, and the values that its followers would then have."""
+        """These values for some of a column's holes, and those that its followers would have."""
         moved = {c: model}
         for follower in self.followers:
             if moved.keys() & follower.sources:
