@@ -90,7 +90,7 @@ def from_long(
         imputed[rows] |= changed
         completed.append(block)
     if imputed.any():
-        truths = first.columns[imputed.any(axis=0) & (first.dtypes == np.bool_)]
+        truths = first.columns[(first.dtypes == np.bool_).to_numpy() & imputed.any(axis=0)]
         first = first.astype(dict.fromkeys(truths, "boolean")).mask(imputed)
     return first, completed
 

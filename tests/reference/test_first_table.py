@@ -58,6 +58,16 @@ def test_a_design_and_its_subsets(imps, design):
         assert_allclose([fit.params["acs.46"], fit.bse["acs.46"]], R[rows][design]["slope"])
 
 
+def test_a_share_of_one_is_exact_under_weights(imps):
+    shares = (
+        imps.assign(same="stype")
+        .describe("same", by="stype", **DESIGNS["strata"])
+        .groups["H"]
+        .shares
+    )
+    assert shares[["share", "se"]].to_numpy().tolist() == [[0, 0], [1, 0], [0, 0]]
+
+
 def test_a_structural_model_with_weights_and_clusters(imps):
     model = "api00 ~ meals + acs.46; meals ~ ell"
     pooled = mm.estimate(imps.assign(api00="api00 / 10"), model=model, weights="pw", cluster="dnum")

@@ -187,7 +187,7 @@ def describe_frames(
     for frame, design in zip(frames, designs, strict=True):
         values = _numbers(frame, numeric, levels)
         group = _places(frame[by], labels) if labels else None
-        parts = [np.ones(len(frame), bool), *(group == k for k in range(len(labels)))]
+        parts: list[Any] = [np.ones(len(frame), bool), *(group == k for k in range(len(labels)))]
         figures.append([_figures(values[r], design.take(r), len(numeric)) for r in parts])
         sizes.append([np.sum(rows) for rows in parts])
     pairs = [(name, str(level)) for name, own in levels.items() for level in own]
@@ -278,7 +278,9 @@ def _figures(values: Floats, design: SamplingDesign, n_numeric: int) -> Floats:
     is_used = ~np.isnan(values) & (weights > 0)[:, None]
     n, cells, total = is_used.sum(axis=0), np.where(is_used, values, 0), weights @ is_used
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean = weights @ cells / total
+        # Without the limits, rounding would give a constant column a spread, or a share over 1.
+        ends = (end.reduce(values, where=is_used, initial=np.nan) for end in (np.fmin, np.fmax))
+        mean = np.clip(weights @ cells / total, *ends)
         deviations = np.where(is_used, cells - mean, 0)
         variance = weights @ deviations**2 / total
         correction = np.where(np.arange(len(n)) < n_numeric, n / (n - 1), 1)
@@ -287,7 +289,7 @@ def _figures(values: Floats, design: SamplingDesign, n_numeric: int) -> Floats:
             sampling, df = variance / n, np.where(np.arange(len(n)) < n_numeric, n - 1, np.inf)
         else:
             # A mean is a ratio of totals. A group's design still has all the clusters.
-            sampling = np.diag(design.covariance(deviations)) / total**2
+            sampling = np.diag(design.covariance(deviations)).clip(0) / total**2
             df = np.full(len(n), design.df)
     quartiles = np.full((len(QUARTILES), len(n)), np.nan)
     for j in np.flatnonzero(n[:n_numeric]):
