@@ -50,7 +50,10 @@ def by_deletion(request: ReportRequest) -> Analysis:
     from scipy.special import stdtrit
 
     if request.has_model:
-        fit = _fit(request, request.baseline, request.rows, request.variables, seed=request.seed)
+        method, rows = request.baseline, request.rows
+        if request.has_levels:  # Only the likelihood fits two levels.
+            method, rows = request.estimator, rows.dropna(subset=request.variables)
+        fit = _fit(request, method, rows, request.variables, seed=request.seed)
         return replace(_of_model(request, fit), notes=_improper(LISTWISE, fit))
     # The usual t intervals need only the variances, where `to_frame` covers every covariance too.
     moments = _fit(request, request.baseline, request.rows, request.variables)

@@ -172,9 +172,11 @@ def _imputation(found: Findings) -> list[str]:
 
 
 def _errors(found: Findings) -> str:
-    """Weights or clusters turn the usual errors into the sandwich."""
-    asked = str(found.request.options.get("se", "information"))
-    return "robust" if asked == "information" and design(found) else asked
+    """A design turns the usual errors into the sandwich, unless the model has its clusters."""
+    request = found.request
+    asked, names = str(request.options.get("se", "information")), request.design.names
+    is_modelled = request.has_levels and names.columns == [names.cluster]
+    return "robust" if asked == "information" and design(found) and not is_modelled else asked
 
 
 def _cited(method: Method) -> str:

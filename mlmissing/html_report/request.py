@@ -111,6 +111,12 @@ class ReportRequest:
         return not self.is_for_means or self.group is not None
 
     @property
+    def has_levels(self) -> bool:
+        """Whether the model has a part within clusters and a part between them."""
+        model = self.options.get("model")
+        return model is not None and len(parse(model).levels) > 1
+
+    @property
     def model_options(self) -> dict[str, Any]:
         """The keywords for `estimate`, less the auxiliary variables, which each method chooses."""
         names = [name for name in MODEL_OPTIONS if name != "auxiliary"]

@@ -105,6 +105,18 @@ def test_a_mixed_model_has_its_own_errors(write):
     assert "sandwich" not in text_of(report)
 
 
+def test_a_model_of_two_levels_is_shown_level_by_level(write):
+    data = sample(OTHERS["random slopes"], 480)[["school", "x", "w", "y"]]
+    model = "level: 1\ny ~ x + w\nlevel: 2\ny ~ w"
+    report = write(data, model=model, cluster="school")
+    assert not report.problems
+    expected = mm.estimate(data.dropna(), model=model, cluster="school").params["y~w.l2"]
+    deleted = report.to_frame().loc["Listwise deletion", "estimate"]
+    assert deleted["y~w.l2"] == pytest.approx(expected, 1e-3)
+    assert "Regressions between clusters" in text_of(report)
+    assert "sandwich" not in text_of(report)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
