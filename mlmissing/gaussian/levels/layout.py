@@ -35,7 +35,7 @@ class Totals(NamedTuple):
 
 
 class Completed(NamedTuple):
-    """A value for each hole, and with those, each cluster's total and the rows' weighted Σ xx′."""
+    """The holes' `fills`, and with those, the clusters' `totals` and the weighted `products`."""
 
     fills: Floats
     totals: Floats
@@ -108,14 +108,22 @@ class ClusteredRows:
             order = order[self.weights[order] > 0]
         edges = np.append(np.flatnonzero(np.diff(self.clusters[order], prepend=-1)), len(order))
         before = np.arange(len(edges)) * per_cluster + edges * per_row
-        shares = before[:-1] // -(-before[-1] // -(-before[-1] // NUMBERS_IN_A_BATCH))
+        shares = before[:-1] * math.ceil(before[-1] / NUMBERS_IN_A_BATCH) // before[-1]
         firsts = np.unique(shares, return_index=True)[1]
         for first, stop in pairwise([*firsts, len(shares)]):
             yield Batch(self, order[edges[first] : edges[stop]], np.diff(edges[first : stop + 1]))
 
 
 class Batch:
-    """Some whole clusters. Arrays by row follow the order in which `rows` stores them."""
+    """Some whole clusters. Arrays by row follow the order in which `rows` stores them.
+
+    Parameters
+    ----------
+    whole : ClusteredRows
+        It makes its own batches.
+    members, sizes : ndarray
+        The rows of `whole`, cluster after cluster, and how many each cluster has.
+    """
 
     def __init__(self, whole: ClusteredRows, members: Ints, sizes: Ints) -> None:
         values, firsts = whole.values[members], sizes.cumsum() - sizes
@@ -138,10 +146,8 @@ class Batch:
     def sweep(self, within: Normal) -> Totals:
         """One pass over the rows, as if they were independent draws from `within`."""
         runs, totals = self.rows.runs, self.observed_totals - np.outer(self.sizes, within.mean)
-        holes, spread = (
-            describe_holes(runs, within),
-            np.einsum("j,ab->jab", 1.0 * self.sizes, within.cov),
-        )
+        holes = describe_holes(runs, within)
+        spread = np.einsum("j,ab->jab", 1.0 * self.sizes, within.cov)
         add_holes(runs, self.of_row, holes, totals, spread)
         return Totals(within, holes, totals, spread)
 
@@ -167,11 +173,8 @@ class Batch:
 def add_holes(runs: Runs, of_row: Ints, holes: Extras, totals: Floats, spread: Floats) -> None:
     """Add each row's fills to its cluster's `totals`, and take its C from the `spread`."""
     r, listed, cell = totals.shape[1], 0, 0
-    flat, cov, places = (
-        spread.reshape(len(spread), r * r),
-        np.zeros(r * r),
-        np.zeros(r * r, np.uint32),
-    )
+    flat = spread.reshape(len(spread), r * r)
+    cov, places = np.zeros(r * r), np.zeros(r * r, np.uint32)
     for run in range(len(runs.n_holes)):
         k, columns = runs.n_holes[run], runs.columns[run]
         for a in range(k):

@@ -23,7 +23,18 @@ def solve_each(
 ) -> Solved:
     """Solve Mx = v in the block of each matrix that `kept` marks.
 
-    With standard normal `noise`, x is a draw from N(M⁻¹v, M⁻¹), and no inverses are made.
+    Parameters
+    ----------
+    matrices, kept, vectors : ndarray
+        n × p × p, n × p and n × p.
+    noise : ndarray, optional
+        Standard normal, n × p. With it x is a draw from N(M⁻¹v, M⁻¹), and no inverses are made.
+
+    Examples
+    --------
+    >>> kept = np.array([[True, False]])
+    >>> solve_each(4 * np.eye(2)[None], kept, np.ones((1, 2))).solutions.tolist()
+    [[0.25, 0.0]]
     """
     inverses = np.empty(matrices.shape if noise is None else (0, 0, 0))
     solved = Solved(np.empty(vectors.shape), inverses, np.empty(len(vectors)))
@@ -33,7 +44,7 @@ def solve_each(
 
 
 def transform_each(matrices: Floats, by: Floats) -> Floats:
-    """T′MT for each matrix M, and one T."""
+    """T′MT for each M in a stack of `matrices`, where T is `by`."""
     (n, size, _), width = matrices.shape, by.shape[1]
     return np.ascontiguousarray(by.T) @ (matrices.reshape(n * size, size) @ by).reshape(
         n, size, width
