@@ -50,3 +50,11 @@ def test_copies_of_each_row_in_its_cluster_add_no_evidence(test):
 def test_holes_that_depend_on_a_column_are_found(test):
     data = clustered(50, 12, np.random.default_rng(1), slope=0.8, weighted=True)
     assert mm.mcar_test(data, test, weights="w", permutations=39).pvalue <= 0.05
+
+
+def test_groups_that_share_their_clusters_add_their_statistics():
+    data = DATA.assign(w=1.0, g=WEIGHTS > 1)[["a", "b", "school", "w", "g"]]
+    fit = mm.estimate(data, "multigroup", group="g", weights="w", permutations=19)
+    apart = [mm.mcar_test(rows[["a", "b"]]).statistic for _, rows in data.groupby("g")]
+    assert fit.mcar_tests["little"].statistic == pytest.approx(sum(apart), rel=1e-4)
+    assert fit.mcar_tests["little"].pvalue > 0.05

@@ -100,7 +100,8 @@ def by_flips(
 ) -> Calibration:
     """With no `n_draws`, stop once the p-value is clear. A cluster has one sign in all groups."""
     observed, rng = sum(g.statistic(with_covariances) for g in groups), np.random.default_rng(seed)
-    design, bounds = groups[0].data.design, np.cumsum([g.data.nobs for g in groups])
+    design = replace(groups[0].data.design, weights=None)
+    bounds = np.cumsum([g.data.nobs for g in groups])
     if design.clusters is not None:
         clusters = np.concatenate([g.data.design.clusters for g in groups])
         design = replace(design, clusters=clusters)
