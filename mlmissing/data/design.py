@@ -213,7 +213,8 @@ class SamplingDesign:
         Its square is k / (k − 1) for k clusters, since residuals vary less than errors do.
         """
         k = self.n_sampled[0] or n_rows
-        signs = rng.choice([-1.0, 1.0], len(self.strata) or n_rows) * np.sqrt(k / max(k - 1, 1))
+        size = np.sqrt(k / max(k - 1, 1))
+        signs: Floats = rng.choice([-size, size], len(self.strata) or n_rows)
         return signs if self.clusters is None else signs[self.clusters]
 
     def resample(self, n_rows: int, rng: np.random.Generator) -> Floats:

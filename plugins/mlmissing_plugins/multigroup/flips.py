@@ -68,7 +68,8 @@ class Deviations:
     @cached_property
     def _large(self) -> tuple[list[tuple[Ints, Floats]], Floats]:
         """The large patterns' rows with their whitened residuals, and the spaces that they span."""
-        root, found, projections = np.linalg.cholesky(self._normal.cov), [], []
+        root, projections = np.linalg.cholesky(self._normal.cov), []
+        found: list[tuple[Ints, Floats]] = []
         for g in np.flatnonzero(self.is_large):
             rows, seen = np.flatnonzero(self._patterns.of_row == g), ~self._patterns.missing[g]
             whitener = np.linalg.pinv(root[seen])
