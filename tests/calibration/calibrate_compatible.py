@@ -1,7 +1,8 @@
 """Bias and coverage of `mm.fit`, with 30% of two predictors missing at random.
 
 The holes depend on the outcome or on an auxiliary column, so the complete cases are biased too.
-Bias is in standard errors of the estimate before any value was deleted, the stricter unit.
+`bias` is in the pooled estimate's standard deviation over the samples. `moved` is its change from
+the same sample before any value was deleted, in that sample's smaller standard errors.
 """
 
 from typing import NamedTuple
@@ -136,7 +137,7 @@ OTHERS = {
 
 
 def study(design, label, method, replications):
-    """The truth is the estimate from 200,000 complete rows. Bias is against each sample's own."""
+    """The truth is the estimate from 200,000 complete rows."""
     truth = design.estimates(design.complete(200_000, np.random.default_rng(0)))["estimate"]
 
     def trial(rng):
@@ -146,8 +147,9 @@ def study(design, label, method, replications):
         covers = (after["lower"] <= truth) & (truth <= after["upper"])
         return [after["estimate"], after["estimate"] - before["estimate"], before["se"], covers]
 
-    mean, moved, se, covered = np.mean(replicate(trial, replications, label), axis=0, dtype=float)
-    columns = {"truth": truth, "mean": mean, "bias": (mean - truth) / se, "moved": moved / se}
+    results = np.array(replicate(trial, replications, label), float)
+    (mean, moved, se, covered), sd = results.mean(axis=0), results[:, 0].std(axis=0, ddof=1)
+    columns = {"truth": truth, "mean": mean, "bias": (mean - truth) / sd, "moved": moved / se}
     return pd.DataFrame(columns | {"coverage": 100 * covered})
 
 
