@@ -115,7 +115,7 @@ class FormulaTerms:
         if any("levels" in step.keywords for step in factor.expression.steps):
             values = self.values(name, numbers_of)
             order = PatsyFactor(factor).eval(None, {(name, True): values}).levels
-            return 1.0 * pd.Index(order).get_indexer(pd.Index(values))
+            return np.asarray(pd.Index(order).get_indexer(pd.Index(values)), np.float64)
         return numbers_of(name)
 
     def _factor(self, factor: Factor, learn_from: NumbersOf) -> Coded:

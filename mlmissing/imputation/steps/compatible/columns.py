@@ -146,7 +146,7 @@ class Columns:
         """A hole is not, if its row is left out or observes a column that follows it."""
         rows = self.data.missing[c]
         is_left = self.data.skipped(c) | ~(self.is_analysed[rows] | self.data.is_own(c))
-        followers = self.data.numbers[np.ix_(rows, list(self.moved_by(c)))]
+        followers = self.data.numbers[rows[:, None], list(self.moved_by(c))]
         return np.asarray(~is_left & np.isnan(followers).all(axis=1))
 
     def _followers(self, identities: Sequence[Identity]) -> tuple[list[Follower], set[int]]:
