@@ -38,11 +38,9 @@ cases <- list()
 case <- function(name, data, model, ..., peer_model = model) {
   message(name)
   options <- list(...)
-  estimator <- if (identical(options$se, "robust")) "MLR" else "ML"
   run <- function(text = peer_model, ...) {
     suppressWarnings(sem(text, tables[[data]], cluster = options$cluster, group = options$group,
-                         missing = "ml", fixed.x = FALSE, estimator = estimator,
-                         em.h1.args = list(tol = 1e-9), ...))
+                         missing = "ml", fixed.x = FALSE, em.h1.args = list(tol = 1e-9), ...))
   }
   fit <- polished(run)
   table <- parameterEstimates(fit, remove.nonfree = FALSE)
