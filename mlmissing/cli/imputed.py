@@ -58,10 +58,7 @@ def opened(
 ) -> "Imputations":
     """`imputing` are the user's own options for `impute`, and `suited` those of the analysis."""
     if not is_saved(data, record):
-        options = suited | imputing
-        imputations = mm.impute(data, **options)
-        derived = options.get("derived", {})  # These are there already, as the formula needs them.
-        assign = {name: text for name, text in (assign or {}).items() if derived.get(name) != text}
+        imputations = mm.impute(data, **suited | imputing)
         show(imputations.summary(), as_json=False, aside=True)
         note("")
     elif imputing:

@@ -133,14 +133,14 @@ def test_ctrl_c_stops_a_long_run_and_leaves_no_file(saved, tmp_path):
     script = """if True:
         import os, signal, sys
         from mlmissing.cli import main
-        from mlmissing_plugins.norm.chains import Chains
+        from mlmissing_plugins.norm.chains import SingleLevelChains
 
-        advance = Chains._advance
+        advance = SingleLevelChains._advance
         def interrupted(chains, chain, traces):
             if chain == 0:
                 os.kill(os.getpid(), signal.SIGINT)
             return advance(chains, chain, traces)
-        Chains._advance = interrupted
+        SingleLevelChains._advance = interrupted
         signal.signal(signal.SIGINT, signal.default_int_handler)
         main()
     """
