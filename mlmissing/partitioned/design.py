@@ -70,8 +70,7 @@ def read_partitioned_design(
         raise DataError(mention("On a Dask DataFrame, {strata} needs {cluster}."))
     guess = SIMPLE
     if given.cluster is None and hints & {"identifier", "unit", "place", "weight"}:
-        head = source.reduce(partial(pd.DataFrame.head, n=ROWS_FOR_A_GUESS), _first_rows)
-        guess = _guessed(head, names.weights, variables, innermost)
+        guess = _guessed(source.head(ROWS_FOR_A_GUESS), names.weights, variables, innermost)
         names = names._replace(cluster=guess.names.cluster)
     if not names.columns:
         return guess
@@ -117,10 +116,6 @@ def _guessed(
         head = head.copy(deep=False)
         head[weights] = 1.0
     return read_design(head, weights, variables=variables, innermost=innermost)
-
-
-def _first_rows(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([first, second.head(max(ROWS_FOR_A_GUESS - len(first), 1))])
 
 
 def _count_rows(names: DesignNames, is_guessed: bool, part: pd.DataFrame) -> Sums:

@@ -52,11 +52,7 @@ class Source:
         """Answers are combined in the partitions' order, so any cluster gives the same bits."""
         from dask import delayed
 
-        run = delayed(
-            partial(_run, task, self.na_values, self.group, self.design.weights), name="partition"
-        )
-        join = delayed(partial(_join, combine), name="combine")
-        answers = [run(part, number) for number, part in enumerate(self.frame.to_delayed())]
+        join, answers = delayed(partial(_join, combine), name="combine"), self._answers(task)
         while len(answers) > 1:
             starts = range(0, len(answers), COMBINED_AT_ONCE)
             answers = [join(*answers[start : start + COMBINED_AT_ONCE]) for start in starts]
@@ -66,6 +62,27 @@ class Source:
         if isinstance(answer, MlmissingError):
             raise answer
         return cast(T, answer)
+
+    def head(self, n_rows: int) -> pd.DataFrame:
+        """The first rows, for which only the first partitions are read."""
+        parts: list[pd.DataFrame] = []
+        for answer in self._answers(partial(pd.DataFrame.head, n=n_rows)):
+            if isinstance(part := answer.compute(), MlmissingError):
+                raise part
+            parts += [] if part is None else [part]
+            if sum(map(len, parts)) >= n_rows:
+                break
+        if not parts:
+            raise DataError("The table has no rows.")
+        return pd.concat(parts).head(n_rows)
+
+    def _answers(self, task: Callable[[pd.DataFrame], object]) -> list[Any]:
+        """For each partition, the delayed answer of `_run`."""
+        from dask import delayed
+
+        checked = partial(_run, task, self.na_values, self.group, self.design.weights)
+        run = delayed(checked, name="partition")
+        return [run(part, number) for number, part in enumerate(self.frame.to_delayed())]
 
 
 def _run(

@@ -23,6 +23,8 @@ def test_it_is_impute_and_fit_with_the_options_of_both(airquality):
 
 
 def test_m_rises_until_the_errors_are_stable_and_the_summary_repeats_the_run(airquality):
+    # Most of the outcome is missing, so 20 imputations are too few whatever the seed.
+    airquality = airquality.assign(Ozone=airquality["Ozone"].where(airquality["Day"] % 2 == 0))
     pooled = mm.fit(airquality, "Ozone ~ Solar.R + Wind", method="emcov")
     assert pooled.m > 20
     assert pooled.m >= pooled.imputations_needed()

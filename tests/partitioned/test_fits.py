@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -46,6 +47,15 @@ def test_few_patterns_take_two_reads_whatever_is_asked(monkeypatch):
     found, expected = both(DATA, model=FACTORS)
     assert str(found.summary()) == str(expected.summary())
     assert len(reads) == 2
+
+
+def test_the_first_rows_are_found_without_reading_the_rest():
+    def unread(part):
+        raise AssertionError
+
+    parts = [dask.delayed(DATA[:0]), dask.delayed(DATA[:50]), dask.delayed(unread)(DATA[50:])]
+    source = Source.of(dd.from_delayed(parts, meta=DATA), None)
+    assert source.head(20).index.tolist() == list(range(20))
 
 
 def test_patterns_that_are_too_many_only_in_all(monkeypatch):
