@@ -156,3 +156,14 @@ def test_a_seed_repeats_the_result_and_the_result_pickles(data):
     assert first.pvalue != second.pvalue
     assert repr(pickle.loads(pickle.dumps(first))) == repr(run(table, permutations=200, seed=1))
     assert "Holes are commoner" not in first.summary()
+
+
+def test_a_column_that_is_balanced_in_every_cluster_tells_nothing_of_whole_clusters_holes():
+    rng = np.random.default_rng(0)
+    site, (size, funds) = np.arange(240) // 4, rng.normal(size=(2, 60))
+    funds[size > 0.3] = np.nan
+    table = pd.DataFrame({"site": site, "size": size[site], "funds": funds[site]})
+    balanced = table.assign(arm=np.arange(240) % 2)
+    tests = [mm.mcar_test(each, "indicators", cluster="site") for each in (table, balanced)]
+    assert tests[1].statistic == pytest.approx(tests[0].statistic)
+    assert tests[1].pvalue == tests[0].pvalue < 0.01

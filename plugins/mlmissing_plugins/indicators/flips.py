@@ -40,10 +40,11 @@ class DesignRelations:
         # The sandwich is far too small if rare holes happen never to meet a rare level. Moulton's
         # variance, for holes with one correlation throughout a cluster, does not depend on that.
         rho = _intraclass(a, clusters)[:, None]
-        squares = (1 - rho) * np.square(self._b).sum(axis=0) + rho * np.square(of_scores).sum(
-            axis=0
-        )
-        self._variances = np.maximum(sandwich, variances * squares)
+        of_rows, of_clusters = (np.square(each).sum(axis=0) for each in (self._b, of_scores))
+        total = np.maximum(sandwich, variances * ((1 - rho) * of_rows + rho * of_clusters))
+        # Holes in whole clusters cannot be related to a column that is balanced within each.
+        self.varies &= total > 1e-10 * variances * of_rows
+        self._variances = np.where(self.varies, total, np.inf)
 
     def statistics(self, rng: np.random.Generator | None = None) -> Floats:
         """Chi-squares on one degree of freedom, for the data or for one draw under MCAR."""
