@@ -106,7 +106,7 @@ def test_a_mixed_table_keeps_its_dtypes_and_levels_that_fit_never_saw(table):
     new.iloc[0, 3:], new.iloc[1, 3:5] = ["flat", "flat", 7], None
     completed = Imputer().set_output(transform="pandas").fit(table).transform(new)
     assert completed.notna().all(axis=None)
-    pd.testing.assert_frame_equal(completed.where(new.notna()), new)
+    pd.testing.assert_frame_equal(completed.where(new.notna()), new.where(new.notna()))
 
 
 def test_columns_that_cannot_be_modelled_leave_no_holes(table):

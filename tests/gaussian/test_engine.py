@@ -75,7 +75,7 @@ def test_weights_count_rows(problem):
 def test_summary_statistics_give_the_likelihood_of_their_rows(problem):
     values, mean, cov, _ = problem
     values = values[~np.isnan(values).all(axis=1)]
-    _, labels = np.unique(np.isnan(values), axis=0, return_inverse=True)
+    labels = np.unique(np.isnan(values), axis=0, return_inverse=True)[1].ravel()
     groups = [values[labels == label] for label in np.unique(labels)]
     rows = Rows.from_moments(
         np.array([len(group) for group in groups]),

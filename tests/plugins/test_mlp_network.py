@@ -97,7 +97,7 @@ def test_the_search_finds_what_a_general_optimiser_does(rng):
     found = classic.search(network, rows, free)
     for row, own, ours in zip(rows, free, found, strict=True):
         bounds = np.where(own[:, None], [-1, 1], row[:, None])
-        error = lambda x: np.sum((network.outputs(x[None]) - x) ** 2)  # noqa: E731
+        error = lambda x: np.sum((network.outputs(np.array([x])) - x) ** 2)  # noqa: E731
         np.testing.assert_allclose(
             ours, minimize(error, row, bounds=bounds, tol=1e-13).x, atol=1e-4
         )

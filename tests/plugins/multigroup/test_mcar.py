@@ -105,7 +105,8 @@ def test_with_substantive_groups_the_statistics_add():
 def test_a_duplicated_column_is_named_and_left_out(name):
     data = factor_data()
     test, plain = mm.mcar_test(data.assign(copy=data["x2"]), name), mm.mcar_test(data, name)
-    assert (test.statistic, test.df, test.pvalue) == (plain.statistic, plain.df, plain.pvalue)
+    assert test.statistic == pytest.approx(plain.statistic, rel=1e-13)
+    assert (test.df, test.pvalue) == (plain.df, plain.pvalue)
     assert [note.kind for note in test.notes] == [NoteKind.REDUNDANT_COLUMNS]
     assert "'x2' and 'copy' are exactly related, so the test leaves out 'copy'" in test.summary()
 
