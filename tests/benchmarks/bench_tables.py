@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -40,14 +40,14 @@ def load(name):
 
 def impossible(data, imputations):
     """Cells outside a column's few observed values, or negative in a column that never is."""
-    count = 0
+    wrong = 0
     for name, cells in imputations.to_long()[data.columns].items():
         observed, cells = data[name].dropna(), cells.dropna()
         if observed.dtype.kind not in "if" or observed.nunique() <= min(7, len(observed) / 3):
-            count += (~cells.isin(observed)).sum()
+            wrong += (~cells.isin(observed)).sum()
         elif observed.min() >= 0:
-            count += (~cells.between(0, np.inf, inclusive="left")).sum()
-    return count
+            wrong += (~cells.between(0, np.inf, inclusive="left")).sum()
+    return wrong
 
 
 def agreement(runs):
@@ -61,6 +61,12 @@ def agreement(runs):
     return min(1, pvalues.min(initial=1) * max(1, len(pvalues)))
 
 
+def over_seeds(data, method):
+    """The median time. Some seeds' chains disagree by chance, and run on for twice as long."""
+    seeds = count(1)
+    return harness.seconds(lambda: mm.impute(data, method, seed=next(seeds)), budget=4)
+
+
 def run(only):
     misses = []
     for name in harness.chosen(dict.fromkeys([*PACKAGES, "fertility"]), only):
@@ -71,7 +77,7 @@ def run(only):
         for method in ("chained", "norm", "emcov"):
             runs = [mm.impute(data, method, seed=seed) for seed in (1, 2)]
             wrong, pvalue = sum(impossible(data, each) for each in runs), agreement(runs)
-            ours = harness.seconds(partial(mm.impute, data, method, seed=1), budget=1)
+            ours = over_seeds(data, method)
             ratio = f"mice {theirs:6.2f} s {theirs / ours:6.1f}x" if theirs else ""
             print(
                 f"{name:12}{method:8} impossible {wrong}  "
