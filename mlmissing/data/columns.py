@@ -290,7 +290,11 @@ def _is_numeric(values: list[Any]) -> bool:
     """Whether these are numbers, perhaps with marks among them, and not codes such as 007."""
     if _are_words(values).any() or (values and _are_marks(values).all()):
         return False
-    return not any(re.match(DIGITS_AS_TEXT, str(value)) for value in values)
+    return not _has_codes(map(str, values))
+
+
+def _has_codes(text: Iterable[str]) -> bool:
+    return any(map(re.compile(DIGITS_AS_TEXT).match, text))
 
 
 def _numbers(cells: "pd.Series[Any]", codes: Ints, distinct: list[Any]) -> Floats | None:
@@ -298,11 +302,12 @@ def _numbers(cells: "pd.Series[Any]", codes: Ints, distinct: list[Any]) -> Float
     is_word, text = np.isnan(_as_numbers(distinct)), list(map(str, distinct))
     if distinct and is_word.all():
         return None
-    if not _are_words(distinct).any():
+    words = list(compress(text, is_word))
+    if _are_marks(words).all():
         numbers = [np.nan if word else float(t) for word, t in zip(is_word, text, strict=True)]
-        return np.array(numbers) if _is_numeric(distinct) else None
+        return None if _has_codes(text) else np.array(numbers)
     share = is_word[codes[codes >= 0]].mean()
-    if _are_levels(list(compress(text, is_word)), share, (~is_word).sum()):
+    if _are_levels(words, share, (~is_word).sum()):
         return None
     raise words_among_numbers([cells])
 
