@@ -3,11 +3,11 @@
 import gc
 import json
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, event
+from numba.core import codegen, compiler
 from numba.extending import intrinsic
 
 from mlmissing.kernel_cache import KernelCache
@@ -91,21 +91,3 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
 
 
 _jit = partial(numba.njit, pipeline_class=_Compiler, **_OPTIONS)
-
-
-class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self.say: Callable[[str], None] | None = say
-
-    def on_start(self, _: object) -> None:
-        if self.say:
-            self.say("Compiling for this machine. It takes some seconds, usually only once.")
-        self.say = None
-
-    def on_end(self, _: object) -> None: ...
-
-
-@cache
-def announce_compiling(say: Callable[[str], None]) -> None:
-    """Explain the wait, if a kernel turns out not to be in the cache."""
-    event.register("numba:compile", _FirstCompilation(say))

@@ -52,8 +52,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         folder = private_folder(source.parent) if source.is_file() else None
         if folder is None:
             return caching.NullCache()
-        identity = f"{self._function.__code__.co_firstlineno} {self._options}".encode()
-        classes = tuple(_named_tuples(sigutils.normalize_signature(signature)[0]))
+        # Each signature has its own files. Two processes that added to one index could mix them up.
+        arguments = sigutils.normalize_signature(signature)[0]
+        identity = f"{self._function.__code__.co_firstlineno} {self._options} {arguments}".encode()
+        classes = tuple(_named_tuples(arguments))
         stamp = _digest(identity, *ingredients((self._function, classes), set()))
         locator = _Locator(folder, stamp, str(source))
 

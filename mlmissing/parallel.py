@@ -33,6 +33,11 @@ def threads(n_jobs: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
+def available_threads() -> int:
+    """How many threads the work at hand may use."""
+    return _threads.get()
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS to one thread inside the block.

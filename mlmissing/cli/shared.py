@@ -50,10 +50,10 @@ def reads_a_table(command: Command) -> Command:
 
 def take_reading_flags(flags: dict[str, Any]) -> dict[str, Any]:
     """Take the flags that say how to read a file out of `flags`, and return those given."""
-    from mlmissing.compiled import announce_compiling
+    from mlmissing.cli.first_run import watch_compiling
     from mlmissing.options import options_of
 
-    announce_compiling(note)
+    watch_compiling(str(click.get_current_context().command.name), note)
     reading = {name: flags.pop(name) for name in options_of(mm.read) if name in flags}
     return {name: v for name, v in keywords({}, **reading).items() if v is not False}
 
