@@ -240,7 +240,8 @@ class ModelEstimate(ModelParameters, Diagnosed, Drawn, Estimate):
         return RestrictionTest("", statistic, len(sides), df_denom=len(sides) * self._score_df)
 
     def _against(self, smaller: Self, ratios: Sequence[ChiSquare]) -> RestrictionTest:
-        return RestrictionTest("", ratios[0].scaled, int(ratios[0].df))
+        df = int(ratios[0].df)
+        return RestrictionTest("", ratios[0].scaled, df, df_denom=df * self._score_df)
 
     @property
     def _score_df(self) -> float:
