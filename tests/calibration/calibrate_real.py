@@ -39,10 +39,14 @@ def samples(population, mechanism, replications):
 
 def pooled(estimands, tables):
     """Estimands × (estimate, half-width of its interval), by Rubin's rules."""
-    estimates, variances = np.array([list(estimands(table).values()) for table in tables]).T
-    between = (1 + 1 / len(tables)) * estimates.var(axis=1, ddof=1) + 1e-300
+    return rubin(*np.array([list(estimands(table).values()) for table in tables]).T)
+
+
+def rubin(estimates, variances):
+    m = estimates.shape[1]
+    between = (1 + 1 / m) * estimates.var(axis=1, ddof=1) + 1e-300
     total = variances.mean(axis=1) + between
-    df = (len(tables) - 1) / np.maximum((between / total) ** 2, 1e-6)
+    df = (m - 1) / np.maximum((between / total) ** 2, 1e-6)
     return np.column_stack([estimates.mean(axis=1), np.sqrt(total) * stats.t.ppf(0.975, df)])
 
 

@@ -21,6 +21,7 @@ from mlmissing.imputation.steps.compatible.columns import Columns
 from mlmissing.imputation.steps.compatible.covariates import Covariates, Prior
 from mlmissing.imputation.steps.compatible.design import Design
 from mlmissing.imputation.steps.compatible.outcome import OutcomeModel
+from mlmissing.imputation.steps.compatible.tilt import Tilt, draw_tilt
 from mlmissing.imputation.steps.draw import Draw
 from mlmissing.imputation.terms import FormulaTerms
 from mlmissing.regression.families import Family
@@ -34,6 +35,8 @@ EFFORT = 40
 """The hard holes share at most this many candidates for each hole of their column."""
 FORGOTTEN, MOST_ROUNDS = 0.02, 30
 """Rounds go on until about this share of the method's own bias is left."""
+TILTED = 2
+"""So many of the last rounds allow for the misfit of the models."""
 
 
 def agree_with_formula(draft: Draft, draw: Draw) -> None:
@@ -78,7 +81,9 @@ def _sample(draft: Draft, terms: FormulaTerms, draw: Draw) -> None:
             covariates.purge_auxiliaries(rng)
         # A mediator is drawn after its own predictors, whose likelihood it would outdate.
         for c in sorted(given, key=lambda c: -len(given[c])):
-            _resample(given[c], c, covariates.prior(c, given[c][0].later, rng), rng)
+            prior = covariates.prior(c, given[c][0].later, rng)
+            tilt = draw_tilt(given[c], c, prior, covariates, rng) if left < TILTED else None
+            _resample(given[c], c, prior, tilt, rng)
         if left % 2 == 0:  # They take as long as the rest, and matter less.
             covariates.draw_auxiliaries(rng)
 
@@ -105,7 +110,11 @@ def _rounds(design: Design) -> int:
 
 
 def _resample(
-    models: Sequence[OutcomeModel], c: int, prior: Prior, rng: np.random.Generator
+    models: Sequence[OutcomeModel],
+    c: int,
+    prior: Prior,
+    tilt: Tilt | None,
+    rng: np.random.Generator,
 ) -> None:
     """Holes whose outcome few candidates suit, as in the tails of a curve, get many more.
 
@@ -116,14 +125,14 @@ def _resample(
     holes, values = columns.holes[c], columns.model[c][columns.holes[c]]
 
     def weighed(places: Ints, count: int) -> tuple[Floats, Floats, Ints | slice]:
-        rows, candidates = holes[places], prior(places, count)
+        rows, candidates = holes[places], prior(holes[places], count)
         leaders = clusters.leaders(rows) if clusters else slice(None)
         candidates = candidates[:, leaders]
         if count > TRIAL:  # Keeping the current value among them makes the step exact.
             candidates[0] = values[places]
         moved = columns.following(c, candidates, rows)
         each = [model.log_likelihood(moved, rows, bool(clusters)) for model in models]
-        return candidates, np.sum(each, axis=0), leaders
+        return candidates, np.sum(each, axis=0) + (tilt(moved, rows) if tilt else 0), leaders
 
     is_hard = np.zeros(len(holes), np.bool_)
     if design.terms.products or columns.followers:  # Or the method's draws start near.

@@ -33,7 +33,7 @@ TAIL_SCORE, STRETCH = 1.5, 0.25
 """The normal score at which a tail starts, and the SD of the log of a stretch beyond it."""
 
 Prior: TypeAlias = Callable[[Ints, int], Floats]
-"""Gives so many candidates for each of a column's holes at these places: count × holes."""
+"""Gives so many candidates for a column in each of these rows: count × rows."""
 
 
 class Covariates:
@@ -62,6 +62,12 @@ class Covariates:
         """The auxiliary variables that help to predict the outcome's own holes."""
         return self.columns.features(self._informative[self.columns.outcome[0]])
 
+    def features(self, outcome: OutcomeModel) -> Floats:
+        """What a model sees of its outcome, standardised."""
+        values = np.hstack([self.columns.features(outcome.own), outcome.features()])
+        fitted = values[: self.columns.data.n_fitted]
+        return (values - fitted.mean(axis=0)) / (fitted.std(axis=0) + 1e-300)  # type: ignore[no-any-return]
+
     def causes(self, outcome: OutcomeModel, rng: np.random.Generator) -> list[int]:
         """The auxiliary columns that act on this outcome, and so belong in its model.
 
@@ -84,7 +90,7 @@ class Covariates:
             each = n * np.log(squares + 1e-6) + x.shape[1]
             return np.add.reduceat(each, np.cumsum([0, *(part.shape[1] for part in own[:-1])]))
 
-        gain = misfit(self._features(outcome)) - misfit(outcome.residuals())
+        gain = misfit(self.features(outcome)) - misfit(outcome.residuals())
         return [a for a, each in zip(chosen, gain, strict=True) if each > EVIDENCE]
 
     def prior(self, c: int, later: Collection[int], rng: np.random.Generator) -> Prior:
@@ -99,11 +105,11 @@ class Covariates:
             ]
         predictors = np.hstack([self.design.without({*moved, *later}), *purged])
         index, sampler, sd = self._model(c, predictors, columns.analysed_rows, rng)
-        index, ends = index[columns.holes[c]], columns.limits(c)
 
-        def candidates(places: Ints, count: int) -> Floats:
-            wanted = np.tile(index[places], (count, 1))
-            limits = ends if ends.shape[1] == 1 else np.tile(ends[:, places], count)
+        def candidates(rows: Ints, count: int) -> Floats:
+            wanted, limits = np.tile(index[rows], (count, 1)), columns.limits(c)
+            if limits.shape[1] > 1:
+                limits = np.tile(limits[:, columns.holes[c].searchsorted(rows)], count)
             if isinstance(sampler, NormalErrors):  # Few pass a limit, and truncating is slow.
                 drawn = wanted[:, 0] + sd * rng.standard_normal(len(wanted))
                 drawn = within_limits(treatment, drawn, wanted[:, 0], sd, limits, rng)
@@ -121,7 +127,7 @@ class Covariates:
         if not self.auxiliaries:
             return
         data, own = self.columns.data, [self.columns.features([a]) for a in self.auxiliaries]
-        y, values = self._features(self.outcome), np.hstack(own)
+        y, values = self.features(self.outcome), np.hstack(own)
         if data.clusters:
             y = np.hstack([y, data.clusters.means(y)[data.clusters.of_row]])
         x = np.hstack([y, self.design.x])[: data.n_fitted]
@@ -142,7 +148,7 @@ class Covariates:
             others = [k for k in self.auxiliaries if k != a]
             parts = [self.design.x[:, 1:], columns.features(others)]
             if columns.moved_by(a).isdisjoint(columns.outcome):
-                parts.append(self._features(self.outcome))
+                parts.append(self.features(self.outcome))
             censored = data.missing[a][data.censored(a) & (data.missing[a] < data.n_fitted)]
             fitted, rows = np.append(data.known(a)[0], censored), columns.holes[a]
             index, sampler, _ = self._model(a, np.hstack(parts), fitted, rng)
@@ -181,11 +187,6 @@ class Covariates:
         own = limits if limits.shape[1] == 1 else limits[:, tail]
         drawn[tail] = treatment.possible(start + (drawn[tail] - start) * stretch, own)
         return drawn
-
-    def _features(self, outcome: OutcomeModel) -> Floats:
-        values = np.hstack([self.columns.features(outcome.own), outcome.features()])
-        fitted = values[: self.columns.data.n_fitted]
-        return (values - fitted.mean(axis=0)) / (fitted.std(axis=0) + 1e-300)  # type: ignore[no-any-return]
 
     def _most_correlated(self) -> list[int]:
         columns, data = self.columns, self.columns.data

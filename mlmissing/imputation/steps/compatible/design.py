@@ -1,6 +1,6 @@
 """The analysis model's design matrix in one draft, kept up to date as holes are drawn again."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -54,6 +54,17 @@ class Design:
     def without(self, moved: Collection[int]) -> Floats:
         """Those variables, less the ones."""
         return self.x[:, 1:][:, self.free_of(moved)[1:]]
+
+    def times(self, slopes: Floats, moved: Mapping[int, Floats], rows: Ints) -> Floats:
+        """`x @ slopes` in these rows, for each candidate of the `moved` columns."""
+        x, model_of = self.x[rows], self.columns.model_of(rows, moved)
+        product = x @ slopes
+        with np.errstate(all="ignore"):
+            for block in self.using(moved):
+                change = block.variables(model_of) - x[:, block.places]
+                flat = change.reshape(-1, change.shape[-1]).dot(slopes[block.places])
+                product = product + flat.reshape(*change.shape[:-1], -1)
+        return product
 
     def update(self, moved: Collection[int], rows: Ints) -> None:
         for block in self.using(moved):

@@ -15,7 +15,7 @@ from mlmissing.regression.families import Family, events
 from mlmissing.regression.likelihoods import Likelihood, Model, Response
 
 _BY_LEVEL = ("binomial", "ordinal", "multinomial")
-IMPOSSIBLE = -1e300
+IMPOSSIBLE, STEP = -1e300, 1e-4
 
 
 class OutcomeModel:
@@ -45,25 +45,19 @@ class OutcomeModel:
 
     def log_likelihood(self, moved: Mapping[int, Floats], rows: Ints, is_own: bool) -> Floats:
         """Candidates × rows. For a cluster's own column, it is that of each row's whole cluster."""
-        model, design, model_of = self._model, self.design, self.columns.model_of(rows, moved)
+        model, index = self._model, self._index(moved, rows, is_own)
         assert model is not None
-        x, slopes = design.x[rows], np.zeros((design.x.shape[1], model.slopes.shape[1]))
-        slopes[self._used] = model.slopes
-        effects = np.zeros_like(x)
-        if self.clusters and not is_own:
-            effects[:, design.random] = self._effects(model)[rows]
-        index = x @ slopes + (x * effects).sum(axis=1, keepdims=True)
         with np.errstate(all="ignore"):
-            for block in design.using(moved):
-                change = block.variables(model_of) - x[:, block.places]
-                index = index + np.einsum("...k,ke->...e", change, slopes[block.places])
-                if self.clusters:
-                    index += (change * effects[:, block.places]).sum(axis=-1, keepdims=True)
             loglik = model.loglik(index, self.response.take(rows)) * self._counts[rows]
             if is_own:
                 loglik = self._by_cluster(model, loglik, index[..., 0], rows)
         # A candidate that leaves a term without a value has no chance.
         return np.where(np.isfinite(loglik), loglik, IMPOSSIBLE)
+
+    def scores(self, moved: Mapping[int, Floats], rows: Ints) -> Floats:
+        """The likelihood's slope in each index: candidates × rows × indices."""
+        scores = self._scores(self._index(moved, rows, False), self.response.take(rows))
+        return scores * self._counts[rows, None]
 
     def draw_holes(self, auxiliaries: Floats, rng: np.random.Generator) -> None:
         """The model, with the auxiliary columns added, gives an index for the column's sampler."""
@@ -112,18 +106,35 @@ class OutcomeModel:
         return np.column_stack([event, hazard[np.searchsorted(values[order], values, "right") - 1]])
 
     def residuals(self) -> Floats:
-        """Each row's score for its index, by differences. For Cox, the event and a log hazard."""
+        """Each row's score for its index. For Cox, the event and a log hazard."""
         model, response = self._model, self.response
         assert model is not None
-        index = self.design.x[:, self._used] @ model.slopes
-        steps = 1e-4 * np.eye(index.shape[1])[:, None]
-        with np.errstate(invalid="ignore"):
-            scores = model.loglik(index + steps, response) - model.loglik(index - steps, response)
-        scores = np.where(np.isfinite(scores), scores, 0).T / 2e-4
+        scores = self._scores(self.design.x[:, self._used] @ model.slopes, response)
         if response.event is None:
             return scores
         hazard = (response.event - scores[:, 0]).clip(0)
         return np.column_stack([response.event, np.log1p(hazard), np.log(0.1 + hazard)])
+
+    def _index(self, moved: Mapping[int, Floats], rows: Ints, is_own: bool) -> Floats:
+        """Candidates × rows × indices, with the random effects unless the column is an own one."""
+        model, design, width = self._model, self.design, self.design.x.shape[1]
+        assert model is not None
+        slopes = np.zeros((width, model.slopes.shape[1]))
+        slopes[self._used] = model.slopes
+        if is_own or not self.clusters:
+            return design.times(slopes, moved, rows)
+        both = design.times(np.hstack([slopes, np.eye(width)[:, design.random]]), moved, rows)
+        random = np.einsum("...k,...k->...", both[..., 1:], self._effects(model)[rows])
+        return np.asarray(both[..., :1] + random[..., None])
+
+    def _scores(self, index: Floats, response: Response) -> Floats:
+        """By differences."""
+        assert self._model is not None
+        loglik, steps = self._model.loglik, STEP * np.eye(index.shape[-1])
+        with np.errstate(all="ignore"):
+            changes = [loglik(index + s, response) - loglik(index - s, response) for s in steps]
+        scores = np.stack(changes, axis=-1) / (2 * STEP)
+        return np.where(np.isfinite(scores), scores, 0)
 
     def _by_cluster(self, model: Model, loglik: Floats, index: Floats, rows: Ints) -> Floats:
         """Integrate the random effects out: add ½ s′Vs, as for the two-level normal model."""
