@@ -8,17 +8,18 @@ reproduce the t that they really have. If the models are true, θ is zero but fo
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from mlmissing.arrays import Bools, Floats, Ints
+from mlmissing.imputation.steps.compatible.choices import Choices, draw_choice_model
 from mlmissing.imputation.steps.compatible.covariates import Covariates, Prior
-from mlmissing.imputation.steps.compatible.outcome import OutcomeModel
+from mlmissing.imputation.steps.compatible.outcome import IMPOSSIBLE, OutcomeModel
 
-CHOICES, MOST_ROWS, ROWS_PER_TERM = 8, 2000, 4
-"""The observed value is one of so many choices, in at most so many rows. Too few give no tilt."""
-NEWTON_STEPS, HALVINGS = 3, 6
+FEWEST_CHOICES, MOST_CHOICES, EFFORT = 3, 8, 8000
+"""An observed value is one of several choices. A column has about `EFFORT` of them in all."""
+ROWS_PER_TERM = 4
 FARTHEST, PENALTY = 2.5, 5.0
 """The limit of a variable and of the log odds in the model of the holes, and that model's ridge."""
 
@@ -42,9 +43,6 @@ def draw_tilt(
         return None
     others = np.hstack([design.without(columns.moved_by(c)), covariates.features(models[-1])])
     rows, weights = analysed[~is_hole], _likeness(others[analysed], is_hole)
-    if len(rows) > MOST_ROWS:
-        chosen = rng.choice(len(rows), MOST_ROWS, replace=False)
-        rows, weights = rows[chosen], weights[chosen]
     weights *= weights.sum() / (weights @ weights)
 
     def factors(moved: Mapping[int, Floats], rows: Ints) -> Floats:
@@ -52,18 +50,18 @@ def draw_tilt(
         scores = [model.scores(moved, rows) for model in models]
         return np.concatenate([np.ones_like(scores[0][..., :1]), *scores], axis=-1)
 
-    choices = prior(rows, CHOICES)
+    choices = prior(rows, min(max(EFFORT // len(rows), FEWEST_CHOICES), MOST_CHOICES))
     choices[0] = columns.model[c][rows]
     moved = columns.following(c, choices, rows)
     x, scores = design.times(np.eye(design.x.shape[1]), moved, rows), factors(moved, rows)
-    terms = np.nan_to_num(x, posinf=0, neginf=0)[..., None] * scores[..., None, :]
-    terms -= terms[0].copy()
-    varies = terms.any(axis=(0, 1))
+    varies = np.ones((x.shape[-1], scores.shape[-1]), np.bool_)
+    varies[:, 0] = ~design.free_of(moved)
     if weights.sum() < ROWS_PER_TERM * varies.sum():
         return None
     offset = np.sum([model.log_likelihood(moved, rows, False) for model in models], axis=0)
+    weights *= offset[0] > IMPOSSIBLE
     theta = np.zeros(varies.shape)
-    theta[varies] = _draw_logit(offset - offset[0], terms[..., varies], weights, rng)
+    theta[varies] = draw_choice_model(Choices(offset, x, scores, np.argwhere(varies), weights), rng)
 
     def tilt(moved: Mapping[int, Floats], rows: Ints) -> Floats:
         each = np.einsum("...e,...e->...", design.times(theta, moved, rows), factors(moved, rows))
@@ -82,42 +80,3 @@ def _likeness(x: Floats, is_hole: Bools) -> Floats:
     information = share * (1 - share) * x.T @ x + PENALTY * np.eye(x.shape[1])
     log_odds = x[~is_hole] @ np.linalg.solve(information, is_hole @ x)
     return np.asarray(np.exp(log_odds.clip(-FARTHEST, FARTHEST)))
-
-
-class _Point(NamedTuple):
-    theta: Floats
-    loglik: float
-    scores: Floats
-    information: Floats
-
-
-def _draw_logit(offset: Floats, terms: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Draw the θ of a conditional logit in which each row made the first choice, whose terms are 0.
-
-    A ridge worth about one row keeps θ finite. Its spread is the sandwich's.
-    """
-    flat = terms.reshape(-1, terms.shape[-1])
-
-    def at(theta: Floats) -> _Point:
-        index = offset + (flat @ theta).reshape(offset.shape)
-        chances = np.exp(index - (top := index.max(axis=0)))
-        chances /= (total := chances.sum(axis=0))
-        means = np.einsum("kn,knp->np", chances, terms)
-        spread = ((terms - means) * np.sqrt(chances * weights)[..., None]).reshape(flat.shape)
-        return _Point(theta, -weights @ (top + np.log(total)), -means, spread.T @ spread)
-
-    point = at(np.zeros(flat.shape[1]))
-    ridge = point.information.diagonal() / weights.sum() + 1e-9
-
-    def penalised(point: _Point) -> float:
-        return float(point.loglik - ridge @ point.theta**2 / 2)
-
-    def towards(point: _Point, score: Floats) -> Floats:
-        return np.linalg.solve(point.information + np.diag(ridge), score)
-
-    for _ in range(NEWTON_STEPS):
-        step = towards(point, weights @ point.scores - ridge * point.theta)
-        trials = (at(point.theta + step / 2**halving) for halving in range(HALVINGS))
-        point = next((trial for trial in trials if penalised(trial) > penalised(point)), point)
-    noise = towards(point, (weights * rng.standard_normal(len(weights))) @ point.scores)
-    return np.asarray(point.theta + noise)
