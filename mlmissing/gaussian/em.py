@@ -297,8 +297,9 @@ def _whiten_move(current: Normal, image: Floats, out: Floats) -> None:
             transposed[j, i], out[i, j] = current.whitener[i, j], image[i, j] - current.cov[i, j]
             whitened += current.whitener[i, j] * (image[p, j] - current.mean[j])
         out[p, i] = whitened
-    # Every product in the engine has the form A′B, so that only one needs compiling.
-    whole = np.dot(np.dot(out[:p].T, transposed).T, transposed)
+    # Every product in the engine is A′B into a given array, so that only one needs compiling.
+    half = np.dot(out[:p].T, transposed, np.empty((p, p)))
+    whole = np.dot(half.T, transposed, np.empty((p, p)))
     for i in range(p):
         for j in range(p):
             out[i, j] = whole[i, j]

@@ -344,7 +344,7 @@ def _copy_rows(
         for done in range(0, count, len(batch)):
             size = min(len(batch), count - done)
             _gather(values, weights, members, start + done, size, batch, np.int64(0))  # type: ignore[arg-type]
-            more = np.dot(batch[:size].T, batch[:size])
+            more = np.dot(batch[:size].T, batch[:size], np.empty((width, width)))
             for i in range(p + 1):
                 for j in range(i + 1):
                     products[i, j] = more[i, j] + (products[i, j] if done else 0.0)

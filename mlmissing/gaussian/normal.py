@@ -80,7 +80,7 @@ def factorise(
     """Fill in a `Normal`'s arrays, and return its log-determinant and inflation."""
     p = len(mean)
     logdet = invert_factor(cov, whitener)
-    precision = np.dot(whitener.T, whitener)
+    precision = np.dot(whitener.T, whitener, np.empty((p, p)))
     inflation = 0.0
     for i in range(p):
         shift = 0.0

@@ -22,7 +22,7 @@ def unlink(cov: Floats, unlinked: Bools) -> None:
     for _ in range(max(1, min(MOST_TURNS, MOST_WORK // p**3))):
         if not np.isfinite(invert_factor(cov, whitener)):
             return
-        precision, largest = np.dot(whitener.T, whitener), 0.0
+        precision, largest = np.dot(whitener.T, whitener, np.empty(whitener.shape)), 0.0
         for j in range(p):
             k = 0
             for i in range(p):

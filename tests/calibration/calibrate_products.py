@@ -136,8 +136,6 @@ def run(share):
         found = study(label, REPLICATIONS * share)
         print(f"{label}\n{found.round(3).to_string()}\n", flush=True)
         suited = found.loc["suited"]
-        # Only a model that is true can be expected to have no bias.
-        is_biased = suited["bias"].abs().max() > MOST_BIAS and DESIGNS[label].complete is not pupils
-        if is_biased or suited["coverage"].min() < LEAST_COVERAGE:
+        if suited["bias"].abs().max() > MOST_BIAS or suited["coverage"].min() < LEAST_COVERAGE:
             misses.append(label)
     return misses

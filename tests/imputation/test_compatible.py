@@ -46,6 +46,17 @@ def test_cox_is_biased_without_the_formula_and_not_with_it():
         assert pooled.params["x"] == pytest.approx(before, abs=0.04)
 
 
+@pytest.mark.parametrize("left_out", ["0.5 * x**2", "0.5 * z**2 * x"])
+def test_the_tilt_removes_most_of_the_pull_of_a_false_analysis(left_out, monkeypatch):
+    def outcome(d, rng):
+        return with_product(d, rng).eval(f"y = y + {left_out}")
+
+    design = Design(normal, outcome, "y ~ x * z + w")
+    tilted = moved(design, n=10_000)
+    monkeypatch.setattr("mlmissing.imputation.steps.compatible.TILTED", 0)
+    assert np.linalg.norm(tilted) < np.linalg.norm(moved(design, n=10_000)) / 2
+
+
 def test_random_slopes_keep_their_variance():
     design, rng = OTHERS["random slopes, holes in y too"], np.random.default_rng(1)
     full = design.complete(2400, rng)

@@ -224,7 +224,7 @@ def _information(
             own = design[j, first + start :]
             for i in range(size):
                 block[j, i] = own[i] * roots[i]
-        part = np.dot(block, block.T)
+        part = np.dot(block, block.T, np.empty((len(block), len(block))))
         for j in range(k):
             for t in range(k):
                 total[j, t] += part[j, t]

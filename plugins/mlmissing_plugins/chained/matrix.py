@@ -93,7 +93,7 @@ def cross_products(values: Singles, terms: Ints, rows: Ints, root_weights: Float
                 block[j, i] = own[np.uint64(rows[np.uint64(start + i)])]
             for i in range(block.shape[1] if len(root_weights) else 0):
                 block[j, i] *= root_weights[start + i]
-        part = np.dot(block, block.T)
+        part = np.dot(block, block.T, np.empty(total.shape))
         for j in range(len(terms)):
             for k in range(len(terms)):
                 total[j, k] += part[j, k]

@@ -70,7 +70,7 @@ def _discrepancies(covs: Floats, missing: Bools, common: Floats, out: Floats) ->
             if not whitener[i, i] ** 2 * shared[i, i] < SINGULAR_PRECISION:
                 total = np.nan
         total += invert_factor(shared, whitener)
-        precision = np.dot(whitener.T, whitener)
+        precision = np.dot(whitener.T, whitener, np.empty(whitener.shape))
         for i in range(p):
             for j in range(p):
                 total += precision[i, j] * own[i, j]
