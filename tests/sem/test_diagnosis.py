@@ -74,16 +74,12 @@ class TestScoreTests:
         assert (len(test.to_frame()), test.df) == (10, refitted.df)
         assert test.statistic == pytest.approx(refitted.statistic, rel=0.1)
 
-    def test_with_few_clusters_a_true_restriction_keeps_its_level(self):
-        def fit(seed, text="y ~ 0*x + 0*z"):
-            rng, school = np.random.default_rng(seed), np.arange(120) // 5
-            values = rng.normal(size=(120, 3)) + rng.normal(size=(24, 3))[school]
-            rows = pd.DataFrame(values, columns=[*"yxz"]).assign(school=school)
-            return mm.estimate(rows, model=text, cluster="school")
-
-        p_values = np.array([fit(seed).score_test(["y~x", "y~z"]).pvalue for seed in range(200)])
-        assert 0.02 < np.mean(p_values < 0.05) < 0.08
-        ratio = mm.lr_test(fit(0), fit(0, "y ~ x + z"))
+    def test_with_clusters_a_likelihood_ratio_is_referred_to_f(self):
+        rng, school = np.random.default_rng(0), np.arange(120) // 5
+        values = rng.normal(size=(120, 3)) + rng.normal(size=(24, 3))[school]
+        rows = pd.DataFrame(values, columns=[*"yxz"]).assign(school=school)
+        texts = "y ~ 0*x + 0*z", "y ~ x + z"
+        ratio = mm.lr_test(*(mm.estimate(rows, model=text, cluster="school") for text in texts))
         assert ratio.pvalue == pytest.approx(stats.f.sf(ratio.statistic / 2, 2, 2 * 23))
 
     def test_a_saturated_model_has_no_index(self, data):

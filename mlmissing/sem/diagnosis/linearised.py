@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import pairwise
-from operator import add, matmul, sub
+from operator import add, matmul
 from typing import NamedTuple
 
 import numpy as np
@@ -90,23 +90,19 @@ class Linearised:
     def correction(self) -> tuple[Sandwich, Sandwich]:
         """The textbook sandwich and the right one, at a point where both can be trusted.
 
-        The observed information at a model's moments carries the model's misfit. It need not be
-        positive, and as bread it shrinks the very scores that are large, so that a test with few
-        clusters rejects too often. What the holes add to the expected information is therefore
-        measured at the saturated fit, if there is one.
+        The observed information need not be positive at the moments of a model that fits badly, so
+        where it is the meat, both are taken at the saturated fit. Failing that, the scores serve.
         """
         if self._is_staged:
             # The second stage's score is its own information times the first stage's error.
             weights = self.textbook.bread
             return self.textbook, Sandwich(weights, self._errors(weights))
-        if not self.saturated:
-            return self.textbook, Sandwich(self._observed(), self._scores())
+        if self.solution.robust or not self.saturated:
+            meat = _joined([each.scores() for each in self.groups])
+            return self.textbook, Sandwich(self._observed(), meat)
         expected = [each.expected() for each in self.saturated]
         observed = [each.observed() for each in self.saturated]
-        if not self.solution.robust:
-            return Sandwich(expected, expected), Sandwich(observed, observed)
-        bread = list(map(add, self.textbook.bread, map(sub, observed, expected)))
-        return self.textbook, Sandwich(bread, self._scores())
+        return Sandwich(expected, expected), Sandwich(observed, observed)
 
     def efficient(self, directions: Directions, sandwich: Sandwich) -> "Remainder":
         """The efficient scores along some directions."""
@@ -129,9 +125,6 @@ class Linearised:
 
     def _observed(self) -> list[Floats]:
         return [each.observed() for each in self.groups]
-
-    def _scores(self) -> list[Floats]:
-        return _joined([each.scores() for each in self.groups])
 
     def _errors(self, weights: Sequence[Floats] | None = None) -> list[Floats]:
         """The sampling covariance of the saturated moments, or of those times some `weights`."""

@@ -32,7 +32,7 @@ class _Point(NamedTuple):
 
 def draw_choice_model(choices: Choices, rng: np.random.Generator) -> Floats:
     """The terms' slopes, with the sandwich's spread. A ridge worth one row keeps them finite."""
-    weights, choices = choices.weights, Choices(*map(np.ascontiguousarray, choices))
+    weights, choices = choices.weights, Choices._make(map(np.ascontiguousarray, choices))
 
     def at(theta: Floats) -> _Point:
         return _Point(theta, *_derivatives(choices, theta))
