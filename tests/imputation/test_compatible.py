@@ -113,8 +113,10 @@ def test_a_total_moves_with_its_items(product, options):
     np.testing.assert_allclose(filled["x"], filled["a"] + filled["b"], atol=1e-6)
 
 
-def test_a_derived_product_is_a_product(product):
-    holed = product.assign(x=delete(product["x"], 0.35, product["y"], np.random.default_rng(13)))
+def test_a_derived_product_is_a_product():
+    rng = np.random.default_rng(13)
+    product = with_product(normal(8000, rng), rng)
+    holed = product.assign(x=delete(product["x"], 0.35, product["y"], rng))
     pooled = mm.fit(holed, "y ~ x + z + p", derived={"p": "x * z"}, m=3, seed=1)
     assert pooled.params["p"] == pytest.approx(mm.fit(product, "y ~ x * z").params["x:z"], abs=0.04)
 

@@ -8,6 +8,8 @@ from mlmissing.arrays import Floats, Ints
 from mlmissing.compiled import kernel
 
 NEWTON_STEPS, HALVINGS, BATCH = 3, 6, 64
+PRIOR_ROWS = 15
+"""The ridge is worth so many rows. It steadies the slopes of a small sample."""
 SETTLED = 1.0
 """A step that gains less deviance than this is the last, and needs no check."""
 
@@ -31,14 +33,14 @@ class _Point(NamedTuple):
 
 
 def draw_choice_model(choices: Choices, rng: np.random.Generator) -> Floats:
-    """The terms' slopes, with the sandwich's spread. A ridge worth one row keeps them finite."""
+    """A draw of the terms' slopes, with the sandwich's spread."""
     weights, choices = choices.weights, Choices._make(map(np.ascontiguousarray, choices))
 
     def at(theta: Floats) -> _Point:
         return _Point(theta, *_derivatives(choices, theta))
 
     point = at(np.zeros(len(choices.pairs)))
-    ridge = point.information.diagonal() / weights.sum() + 1e-9
+    ridge = point.information.diagonal() * PRIOR_ROWS / weights.sum() + 1e-9
 
     def penalised(point: _Point) -> float:
         return float(point.loglik - ridge @ point.theta**2 / 2)
