@@ -62,8 +62,7 @@ class Design:
         with np.errstate(all="ignore"):
             for block in self.using(moved):
                 change = block.variables(model_of) - x[:, block.places]
-                flat = change.reshape(-1, change.shape[-1]).dot(slopes[block.places])
-                product = product + flat.reshape(*change.shape[:-1], -1)
+                product = product + np.tensordot(change, slopes[block.places], 1)
         return product
 
     def update(self, moved: Collection[int], rows: Ints) -> None:
