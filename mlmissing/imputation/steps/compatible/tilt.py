@@ -54,6 +54,9 @@ def draw_tilt(
     choices[0] = columns.model[c][rows]
     moved = columns.following(c, choices, rows)
     x, scores = design.times(np.eye(design.x.shape[1]), moved, rows), factors(moved, rows)
+    # A wild candidate's score could outgrow its log-likelihood, and turn the worst into the best.
+    ends = scores[0].min(axis=0), scores[0].max(axis=0)
+    scores = scores.clip(*ends)
     varies = np.ones((x.shape[-1], scores.shape[-1]), np.bool_)
     varies[:, 0] = ~design.free_of(moved)
     if weights.sum() < ROWS_PER_TERM * varies.sum():
@@ -64,7 +67,8 @@ def draw_tilt(
     theta[varies] = draw_choice_model(Choices(offset, x, scores, np.argwhere(varies), weights), rng)
 
     def tilt(moved: Mapping[int, Floats], rows: Ints) -> Floats:
-        each = np.einsum("...e,...e->...", design.times(theta, moved, rows), factors(moved, rows))
+        bounded = factors(moved, rows).clip(*ends)
+        each = np.einsum("...e,...e->...", design.times(theta, moved, rows), bounded)
         return np.where(np.isfinite(each), each, 0)
 
     return tilt
