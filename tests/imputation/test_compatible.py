@@ -47,7 +47,7 @@ def test_cox_is_biased_without_the_formula_and_not_with_it():
 
 
 @pytest.mark.parametrize("left_out", ["0.5 * x**2", "0.5 * z**2 * x"])
-def test_the_tilt_removes_most_of_the_pull_of_a_false_analysis(left_out, monkeypatch):
+def test_the_tilt_halves_a_false_analysis_pull_in_standard_errors(left_out, monkeypatch):
     def outcome(d, rng):
         return with_product(d, rng).eval(f"y = y + {left_out}")
 

@@ -17,8 +17,8 @@ from mlmissing.imputation.steps.compatible.choices import Choices, draw_choice_m
 from mlmissing.imputation.steps.compatible.covariates import Covariates, Prior
 from mlmissing.imputation.steps.compatible.outcome import IMPOSSIBLE, OutcomeModel
 
-FEWEST_CHOICES, MOST_CHOICES, EFFORT = 3, 8, 8000
-"""An observed value is one of several choices. A column has about `EFFORT` of them in all."""
+CHOICES = 8
+"""An observed value is one of so many choices. With too few, the tilt misses rows in the tails."""
 ROWS_PER_TERM = 4
 FARTHEST, PENALTY = 2.5, 5.0
 """The limit of a variable and of the log odds in the model of the holes, and that model's ridge."""
@@ -50,7 +50,7 @@ def draw_tilt(
         scores = [model.scores(moved, rows) for model in models]
         return np.concatenate([np.ones_like(scores[0][..., :1]), *scores], axis=-1)
 
-    choices = prior(rows, min(max(EFFORT // len(rows), FEWEST_CHOICES), MOST_CHOICES))
+    choices = prior(rows, CHOICES)
     choices[0] = columns.model[c][rows]
     moved = columns.following(c, choices, rows)
     x, scores = design.times(np.eye(design.x.shape[1]), moved, rows), factors(moved, rows)
