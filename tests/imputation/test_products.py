@@ -143,13 +143,14 @@ def test_a_formula_suits_only_the_product_in_its_own_regression():
 
 
 def test_a_mediator_that_is_a_total_is_not_explained_by_its_own_items():
-    whole, holed = sample(3000)
-    item = whole["m"] / 2 + np.random.default_rng(0).normal(size=3000)
+    whole, holed = sample(12_000)
+    item = whole["m"] / 2 + np.random.default_rng(0).normal(size=len(whole))
     data = holed.assign(i1=item, i2=whole["m"] - item)
     imputations = mm.impute(data, "emcov", model=FIRST, m=3, seed=1)
     truth = mm.estimate(whole, model=FIRST)
     found = mm.estimate(imputations, model=FIRST).params["product"]
-    assert found == pytest.approx(truth.params["product"], abs=2.5 * truth.bse["product"])
+    # Chance moves the slope by about 0.012, and an imputation that ignores the product by 0.18.
+    assert found == pytest.approx(truth.params["product"], abs=0.04)
 
 
 def test_groups_auxiliaries_and_the_seed():
