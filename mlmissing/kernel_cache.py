@@ -26,7 +26,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.misc.appdirs import user_cache_dir
 
-# What these lend to a kernel is compiled by numba, which checks its own version.
+# What these lend to a kernel is compiled by numba, whose version is in the stamp.
 _LIBRARIES = {"llvmlite", "math", "numba", "numpy", "operator", "scipy"}
 
 
@@ -56,7 +56,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         arguments = sigutils.normalize_signature(signature)[0]
         identity = f"{self._function.__code__.co_firstlineno} {self._options} {arguments}".encode()
         classes = tuple(_named_tuples(arguments))
-        stamp = _digest(identity, *ingredients((self._function, classes), set()))
+        # numba writes an index before its data, so a reader could get another version's old data.
+        made_from = (self._function, classes, numba.__version__)
+        stamp = _digest(identity, *ingredients(made_from, set()))
         locator = _Locator(folder, stamp, str(source))
 
         class Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]

@@ -73,6 +73,14 @@ def test_an_upgrade_during_a_run_does_not_pass_old_code_for_new(plugin, tmp_path
     assert plugin() == (41, False)
 
 
+def test_each_version_of_numba_has_its_own_files(plugin, monkeypatch):
+    assert plugin() == (21, False)
+    with monkeypatch.context() as other:
+        other.setattr(numba, "__version__", "0.1")
+        assert plugin() == (21, False)
+    assert plugin() == (21, True)
+
+
 def test_the_engine_depends_on_its_vector_instructions():
     used = set()
     list(kernel_cache.ingredients(sweep.sweep, used))
